@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# The ways in which scripts/install fetches software. Callers try one after another, which
+# turns `set -e` off, so each function checks its own steps.
+: "${cache:?}" "${scratch:?}"
+
+say() { echo "install: $*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# private_apt TOOL ARGS runs apt-get or apt-cache on package lists of its own, which needs no root.
+private_apt() {
+	"$1" -o "Dir::State::Lists=$scratch/apt/lists" -o "Dir::Cache=$scratch/apt" \
+		-o Debug::NoLocking=true -o "APT::Sandbox::User=$(id -un)" "${@:2}"
+}
+
+debian_has() {
+	have apt-get || return
+	if [ ! -d "$scratch/apt" ]; then
+		mkdir -p "$scratch/apt/lists/partial" "$scratch/apt/archives/partial"
+		# One unreachable repository fails the update, yet the others' lists are usable.
+		private_apt apt-get -qq update || true
+	fi
+	private_apt apt-cache show "$1" 2>/dev/null | grep '^Filename:' >/dev/null
+}
+
+# from_debian NAME BIN PACKAGES unpacks the packages, and the dependencies that the system lacks,
+# under NAME. Installing them instead would need root and start a service. Each program in the
+# packages' BIN directory gets a launcher in NAME/bin that finds the unpacked libraries.
+from_debian() {
+	local prefix=$cache/$1 bin=$2 missing archive program
+	shift 2
+	debian_has "$1" || return
+	missing=$(private_apt apt-get --simulate --no-install-recommends install "$@" | awk '$1 == "Inst" { print $2 }')
+	rm -rf "$prefix" "$scratch/debs"
+	mkdir -p "$prefix/root" "$prefix/bin" "$scratch/debs" || return
+	# shellcheck disable=SC2086 # one word per package
+	(cd "$scratch/debs" && private_apt apt-get -qq download "$@" $missing) || return
+	for archive in "$scratch"/debs/*.deb; do
+		dpkg -x "$archive" "$prefix/root" || return
+	done
+	local libraries
+	libraries=$(find "$prefix/root" -type d -path '*/lib/*' -name '*-linux-gnu*' -prune | paste -sd: -)
+	for program in "$prefix/root/$bin"/*; do
+		printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "$libraries" "$program" >"$prefix/bin/${program##*/}"
+	done
+	chmod +x "$prefix"/bin/*
+}
+
+# from_conda NAME PACKAGES creates an environment under NAME from conda-forge.
+from_conda() {
+	local prefix=$cache/$1 conda
+	shift
+	for conda in micromamba mamba conda; do
+		have "$conda" || continue
+		rm -rf "$prefix"
+		CONDA_PKGS_DIRS=$cache/conda-packages "$conda" create --yes --quiet --prefix "$prefix" \
+			--override-channels --channel conda-forge "$@" >&2
+		return
+	done
+	return 1
+}
+
+# from_system PACKAGES installs Debian packages that do not work merely unpacked.
+from_system() {
+	[ "$(id -u)" = 0 ] && have apt-get && apt-get -qq update &&
+		DEBIAN_FRONTEND=noninteractive apt-get -qq --no-install-recommends install "$@" >&2
+}
+
+maven() {
+	local PATH=$PATH:$cache/maven/bin
+	have mvn || from_conda maven maven || from_system maven ||
+		die "found no way to install Maven here: install it, or micromamba, and run this again"
+	# Maven is content with the system's Java, if there is one; conda's has to be put on its path.
+	PATH=$PATH:$cache/java/bin mvn --batch-mode --quiet "$@"
+}
+
+# from_maven POM DIR [OPTIONS] fills DIR with the jars that scripts/maven/POM.xml needs to run.
+# A copy of the POM records what DIR holds, so a changed version is fetched again.
+from_maven() {
+	local pom=scripts/maven/$1.xml dir=$cache/$2
+	cmp -s "$pom" "$dir/pom.xml" && return
+	say "fetching $1 into $dir"
+	shift 2
+	rm -rf "$dir"
+	maven --file "$pom" dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$dir" "$@" &&
+		cp "$pom" "$dir/pom.xml"
+}
