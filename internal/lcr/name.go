@@ -1,0 +1,43 @@
+// Package lcr holds logical change records, table definitions and the markers
+// of a load, with their Avro encoding. It does no I/O.
+package lcr
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/millrace-db/millrace/internal/offsets"
+)
+
+// TableID is the source's own identifier for a table, which survives a rename.
+type TableID int64
+
+// Name is a table's name, spelled exactly as the source's catalog has it.
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+var plainIdentifier = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
+
+// String gives the name as a user would type it. It is for messages, never for SQL.
+func (n Name) String() string { return readable(n.Schema) + "." + readable(n.Table) }
+
+func readable(identifier string) string {
+	if plainIdentifier.MatchString(identifier) {
+		return identifier
+	}
+	return `"` + strings.ReplaceAll(identifier, `"`, `""`) + `"`
+}
+
+// Listing is a source's statement that it sends a table's changes.
+type Listing struct {
+	ID      TableID `json:"id"`
+	Name    Name    `json:"name"`
+	Parents []Name  `json:"parents,omitempty"` // the partitioned tables above it, nearest first
+	// Since is the lowest LSN of a copy that the table's changes can follow. It
+	// rises when the table changes in a way that row changes do not describe.
+	Since   offsets.LSN `json:"since"`
+	Reason  string      `json:"reason"`  // why Since last rose, such as "its columns changed"
+	Removed bool        `json:"removed"` // the source no longer sends this table
+}

@@ -1,0 +1,105 @@
+// Package offsets holds positions in a source's log, the checkpoints made of
+// them, and the rule by which a reader keeps each position once. It does no I/O.
+package offsets
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// LSN is a log sequence number. PostgreSQL's fit in Low; High leaves room for
+// engines whose numbers are wider than 64 bits.
+type LSN struct {
+	High uint64 `json:"high"`
+	Low  uint64 `json:"low"`
+}
+
+// Compare orders l against other, like cmp.Compare.
+func (l LSN) Compare(other LSN) int {
+	if l.High != other.High {
+		return cmp.Compare(l.High, other.High)
+	}
+	return cmp.Compare(l.Low, other.Low)
+}
+
+// Before reports whether l is lower than other.
+func (l LSN) Before(other LSN) bool { return l.Compare(other) < 0 }
+
+// IsZero reports whether l lies before every log record.
+func (l LSN) IsZero() bool { return l == LSN{} }
+
+// Next is the lowest LSN above l.
+func (l LSN) Next() LSN { return LSN{High: l.High, Low: l.Low + 1} }
+
+// Boundary is the position between the transactions that committed below l and the rest.
+func (l LSN) Boundary() Position { return Position{Commit: l} }
+
+// String gives PostgreSQL's notation, such as 16/B374D848.
+func (l LSN) String() string {
+	text := fmt.Sprintf("%X/%X", l.Low>>32, uint32(l.Low))
+	if l.High != 0 {
+		return fmt.Sprintf("%X/%s", l.High, text)
+	}
+	return text
+}
+
+// ParseLSN reads what String writes.
+func ParseLSN(text string) (LSN, error) {
+	parts := strings.Split(text, "/")
+	if len(parts) == 2 {
+		parts = append([]string{"0"}, parts...)
+	}
+	if len(parts) == 3 {
+		high, errHigh := strconv.ParseUint(parts[0], 16, 64)
+		upper, errUpper := strconv.ParseUint(parts[1], 16, 32)
+		lower, errLower := strconv.ParseUint(parts[2], 16, 32)
+		if cmp.Or(errHigh, errUpper, errLower) == nil {
+			return LSN{High: high, Low: upper<<32 | lower}, nil
+		}
+	}
+	return LSN{}, fmt.Errorf("%q is not an LSN such as 16/B374D848", text)
+}
+
+// Earlier returns the lower of two LSNs.
+func Earlier(a, b LSN) LSN {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Later returns the higher of two LSNs.
+func Later(a, b LSN) LSN {
+	if a.Before(b) {
+		return b
+	}
+	return a
+}
+
+// Position names one change, or the gap between two transactions. Reading the
+// same log again gives the same positions. To be "at" a position is to hold
+// everything below it and nothing else.
+type Position struct {
+	Commit LSN    // of the transaction that the change belongs to
+	Place  uint64 // in that transaction, from 1; 0 is the boundary before it
+}
+
+// Before reports whether p is lower than other.
+func (p Position) Before(other Position) bool {
+	if p.Commit != other.Commit {
+		return p.Commit.Before(other.Commit)
+	}
+	return p.Place < other.Place
+}
+
+// IsBoundary reports whether p lies between transactions.
+func (p Position) IsBoundary() bool { return p.Place == 0 }
+
+func (p Position) String() string {
+	if p.IsBoundary() {
+		return p.Commit.String()
+	}
+	return fmt.Sprintf("%s#%d", p.Commit, p.Place)
+}

@@ -1,0 +1,134 @@
+// Package session opens PostgreSQL connections whose settings are pinned, so
+// that a value has the same text on every server that Millrace talks to.
+package session
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	closeTimeout   = time.Second
+)
+
+// Settings are server parameters for one connection.
+type Settings map[string]string
+
+// pinned overrides whatever the server, the database, the role or the URL sets.
+var pinned = Settings{
+	"client_encoding":             "UTF8",
+	"datestyle":                   "ISO, YMD",
+	"intervalstyle":               "postgres",
+	"timezone":                    "UTC",
+	"extra_float_digits":          "3",
+	"bytea_output":                "hex",
+	"lc_monetary":                 "C",
+	"xmloption":                   "content",
+	"array_nulls":                 "on",
+	"standard_conforming_strings": "on",
+	"quote_all_identifiers":       "off",
+	// A policy that would hide rows raises an error instead.
+	"row_security":                        "off",
+	"default_transaction_isolation":       "read committed",
+	"statement_timeout":                   "0",
+	"lock_timeout":                        "0",
+	"idle_in_transaction_session_timeout": "0",
+	"idle_session_timeout":                "0",
+	"jit":                                 "off",
+}
+
+// Qualified makes the server print every name with its schema.
+var Qualified = Settings{"search_path": ""}
+
+// Config parses url and adds the pinned settings, then each of extra.
+func Config(url string, extra ...Settings) (*pgx.ConnConfig, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		// The parser's message quotes the URL, and cannot hide a password in one that is malformed.
+		return nil, retry.Stopf("the URL is not usable: write postgres://user:password@host:port/database, " +
+			"percent-encode special characters in the password, and check any options and the files they name")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	params := Settings{"application_name": "millrace"}
+	for name, value := range config.RuntimeParams {
+		params[strings.ToLower(name)] = value
+	}
+	for _, settings := range append([]Settings{pinned}, extra...) {
+		maps.Copy(params, settings)
+	}
+	config.RuntimeParams = params
+	config.AfterConnect = setOptional
+	return config, nil
+}
+
+// setOptional sets what only some versions and systems have. With the first, a
+// server ends the statement of a killed client at once, which frees its locks.
+func setOptional(ctx context.Context, conn *pgconn.PgConn) error {
+	for _, statement := range []string{"SET client_connection_check_interval = 250", "SET transaction_timeout = 0"} {
+		if strings.Contains(statement, "transaction_timeout") && MajorVersion(conn) < 17 {
+			continue
+		}
+		if err := conn.Exec(ctx, statement).Close(); err != nil && State(err) == "" {
+			return err
+		}
+	}
+	return nil
+}
+
+// Connect opens a connection with the pinned settings, then each of extra.
+func Connect(ctx context.Context, url string, extra ...Settings) (*pgx.Conn, error) {
+	config, err := Config(url, extra...)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.ConnectConfig(ctx, config)
+}
+
+// Close ends a connection, even after the context of its work has ended.
+func Close(conn interface{ Close(context.Context) error }) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	_ = conn.Close(ctx) // The socket is closed whatever the server answers.
+}
+
+// MajorVersion is the server's major version, such as 18.
+func MajorVersion(conn *pgconn.PgConn) int {
+	major := 0
+	for _, digit := range conn.ParameterStatus("server_version") {
+		if digit < '0' || digit > '9' {
+			break
+		}
+		major = major*10 + int(digit-'0')
+	}
+	return major
+}
+
+// State returns the SQLSTATE of a server's error, or "" for any other error.
+func State(err error) string {
+	var refusal *pgconn.PgError
+	if errors.As(err, &refusal) {
+		return refusal.Code
+	}
+	return ""
+}
+
+// Identifier quotes a name, or the parts of a qualified one, for SQL.
+func Identifier(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
+
+// Table quotes a table's name for SQL.
+func Table(name lcr.Name) string { return Identifier(name.Schema, name.Table) }
+
+// Literal quotes text for SQL, where a statement takes no parameters.
+func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
