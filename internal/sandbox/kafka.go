@@ -90,6 +90,10 @@ func (k *Kafka) configure(overrides map[string]string) error {
 		"transaction.state.log.min.isr":            "1",
 		"transaction.state.log.num.partitions":     "1",
 		"group.initial.rebalance.delay.ms":         "0",
+
+		// After a crash the broker waits for its old session to expire: 9 s by default.
+		"broker.session.timeout.ms":    "3000",
+		"broker.heartbeat.interval.ms": "250",
 	}
 	maps.Copy(settings, overrides)
 	return os.WriteFile(k.propertiesFile(), JavaProperties(settings), 0o600)

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/millrace-db/millrace/internal/sandbox"
+)
+
+// connectWorker is a standalone Kafka Connect with the Debezium plugins, driven through its REST API.
+type connectWorker struct {
+	url     string
+	process *sandbox.Process
+}
+
+func startConnectWorker(ctx context.Context, r *rig) (*connectWorker, error) {
+	installed, err := sandbox.FindInstalled("debezium")
+	if err != nil {
+		return nil, err
+	}
+	java, err := sandbox.FindJava()
+	if err != nil {
+		return nil, err
+	}
+	port, err := sandbox.FreePort()
+	if err != nil {
+		return nil, err
+	}
+	w := &connectWorker{url: fmt.Sprintf("http://127.0.0.1:%d", port)}
+	properties := filepath.Join(r.logDir, "connect.properties")
+	err = os.WriteFile(properties, sandbox.JavaProperties(map[string]string{
+		"bootstrap.servers":            strings.Join(r.kafka.Brokers(), ","),
+		"listeners":                    w.url,
+		"plugin.path":                  filepath.Join(installed, "plugins"),
+		"plugin.discovery":             "service_load",
+		"offset.storage.file.filename": filepath.Join(r.scratchDir, "connect.offsets"),
+		// The sink needs the schemas, which JSON repeats in every record.
+		"key.converter":   "org.apache.kafka.connect.json.JsonConverter",
+		"value.converter": "org.apache.kafka.connect.json.JsonConverter",
+
+		"producer.compression.type": "lz4",
+		"producer.batch.size":       "524288",
+		"consumer.max.poll.records": "10000",
+	}), 0o600)
+	if err != nil {
+		return nil, err
+	}
+	w.process, err = sandbox.StartProcess(filepath.Join(r.logDir, "connect.log"), java,
+		"-Xms4g", "-Xmx4g", "-XX:+UseG1GC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", filepath.Join(installed, "connect", "*"), "org.apache.kafka.connect.cli.ConnectStandalone", properties)
+	if err != nil {
+		return nil, err
+	}
+	r.onClose(w.process.Kill)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	return w, w.process.Await(ctx, func(ctx context.Context) error { return w.call(ctx, http.MethodGet, "/health", nil, nil) })
+}
+
+func (w *connectWorker) create(ctx context.Context, name string, settings map[string]string) error {
+	return w.call(ctx, http.MethodPut, "/connectors/"+name+"/config", settings, nil)
+}
+
+func (w *connectWorker) deleteAll(ctx context.Context) error {
+	var names []string
+	if err := w.call(ctx, http.MethodGet, "/connectors", nil, &names); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := w.call(ctx, http.MethodDelete, "/connectors/"+name, nil, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// failure returns the stack trace of a failed connector or task, if there is one.
+func (w *connectWorker) failure(ctx context.Context) error {
+	type part struct{ State, Trace string }
+	var connectors map[string]struct {
+		Status struct {
+			Connector part
+			Tasks     []part
+		}
+	}
+	if err := w.call(ctx, http.MethodGet, "/connectors?expand=status", nil, &connectors); err != nil {
+		return err
+	}
+	for name, connector := range connectors {
+		for _, p := range append(connector.Status.Tasks, connector.Status.Connector) {
+			if p.State == "FAILED" {
+				return fmt.Errorf("connector %s failed: %s", name, p.Trace)
+			}
+		}
+	}
+	return nil
+}
+
+// call sends request and fills reply, both as JSON; either may be nil.
+func (w *connectWorker) call(ctx context.Context, method, path string, request, reply any) error {
+	var body bytes.Buffer
+	if request != nil {
+		if err := json.NewEncoder(&body).Encode(request); err != nil {
+			return err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, w.url+path, &body)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	switch {
+	case err != nil:
+		return err
+	case response.StatusCode >= http.StatusMultipleChoices:
+		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, text)
+	case reply != nil:
+		return json.Unmarshal(text, reply)
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/millrace-db/millrace/internal/sandbox"
+)
+
+const millraceConfig = `name: %s
+kafka:
+  brokers: [%s]
+sites:
+  source: {url: %q}
+  target: {url: %q}
+routes:
+  - from: source
+    to: target
+`
+
+var millracePrograms = []string{"capture", "snapshot", "apply"}
+
+// millrace is the three programs on real Kafka, with default settings.
+type millrace struct {
+	*trial
+	binDir string
+
+	mu      sync.Mutex
+	running []*sandbox.Process // in the order of millracePrograms
+}
+
+func installMillrace(ctx context.Context, r *rig, opts options) (replicator, error) {
+	binDir := opts.binDir
+	if binDir == "" {
+		binDir = filepath.Join(r.scratchDir, "bin")
+		if err := sandbox.BuildPrograms(ctx, binDir); err != nil {
+			return nil, err
+		}
+	}
+	binDir, err := filepath.Abs(binDir)
+	return func(_ context.Context, t *trial) (pipeline, error) {
+		m := &millrace{trial: t, binDir: binDir}
+		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, t.target.url)
+		return m, os.WriteFile(m.configFile(), []byte(config), 0o600)
+	}, err
+}
+
+func (m *millrace) configFile() string { return m.file("millrace.yaml") }
+
+func (m *millrace) launch(program string, args ...string) (*sandbox.Process, error) {
+	return sandbox.StartProcess(m.file(program+".log"), filepath.Join(m.binDir, program), append(args, "--config", m.configFile())...)
+}
+
+// command runs one of the operator's commands to its end.
+func (m *millrace) command(ctx context.Context, args ...string) error {
+	process, err := m.launch("millrace", args...)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, process.Kill)()
+	return process.Wait()
+}
+
+func (m *millrace) start(context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, program := range millracePrograms {
+		process, err := m.launch(program)
+		if err != nil {
+			return err
+		}
+		m.running = append(m.running, process)
+	}
+	return nil
+}
+
+func (m *millrace) awaitStreaming(ctx context.Context) error { return m.command(ctx, "wait") }
+
+func (m *millrace) stop(context.Context) (err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, process := range m.running {
+		err = errors.Join(err, process.Terminate())
+	}
+	m.running = nil
+	return err
+}
+
+func (m *millrace) failure(context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i, process := range m.running {
+		select {
+		case <-process.Done():
+			return fmt.Errorf("%s exited unasked", millracePrograms[i]) // stop quotes its log
+		default:
+		}
+	}
+	return nil
+}
+
+func (m *millrace) usage() (u usage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i, process := range m.running {
+		u = append(u, processUsage{millracePrograms[i], process.CPUTime(), process.PeakRSS()})
+	}
+	return u
+}
+
+func (m *millrace) remove(ctx context.Context) error { return m.command(ctx, "teardown", "--yes") }

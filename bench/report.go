@@ -1,0 +1,177 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// absent marks a figure that failed or does not apply.
+const absent = "-"
+
+// report collects the measurements of a run and renders them.
+type report struct {
+	options
+	postgresVersion string
+	results         map[pairing][]measurement
+}
+
+type pairing struct{ workload, contender string }
+
+func newReport(opts options, postgresVersion string) *report {
+	return &report{opts, postgresVersion, map[pairing][]measurement{}}
+}
+
+func (r *report) add(w workload, c contender, m measurement) {
+	key := pairing{w.name, c.name}
+	r.results[key] = append(r.results[key], m)
+}
+
+// summary is empty unless every repeat succeeded.
+func (r *report) summary(w workload, contender string) measurement {
+	repeats := r.results[pairing{w.name, contender}]
+	if len(repeats) < r.repeats {
+		return measurement{}
+	}
+	return summarize(repeats)
+}
+
+func (r *report) markdown() string {
+	return fmt.Sprintf("PostgreSQL %s, %d cores, scale %g, median of %d. Each figure's target was checked to equal its source.\n"+
+		"A ratio is the peer's time over %s's: above 1, %[5]s is faster.\n\n%s\n"+
+		"CPU seconds while the clock ran, and peak resident memory:\n\n%s",
+		r.postgresVersion, runtime.NumCPU(), r.scale, r.repeats, subject, markdownTable(r.timingRows()), markdownTable(r.usageRows()))
+}
+
+func (r *report) timingRows() [][]string {
+	header := []string{"Workload"}
+	for _, c := range r.contenders {
+		header = append(header, c.name)
+	}
+	for _, peer := range r.peers() {
+		header = append(header, "Ratio to "+peer)
+	}
+	rows := [][]string{header}
+	var catchUps []workload
+	for _, w := range r.workloads {
+		for i, label := range r.labels(w) {
+			row := []string{strings.TrimSpace(w.name + " " + label)}
+			for _, c := range r.contenders {
+				cell := absent
+				if timings := r.summary(w, c.name).timings; timings != nil {
+					cell = formatDuration(timings[i].value)
+				}
+				row = append(row, cell)
+			}
+			rows = append(rows, append(row, r.ratios(i, w)...))
+		}
+		if w.catchUp {
+			catchUps = append(catchUps, w)
+		}
+	}
+	if len(catchUps) > 1 && len(r.peers()) > 0 {
+		row := make([]string, 1+len(r.contenders))
+		row[0] = "geometric mean of " + strings.ReplaceAll(joinNames(catchUps), ",", ", ")
+		rows = append(rows, append(row, r.ratios(0, catchUps...)...))
+	}
+	return rows
+}
+
+// peers lists the contenders that the subject can be compared with.
+func (r *report) peers() (names []string) {
+	for _, c := range r.contenders {
+		names = append(names, c.name)
+	}
+	i := slices.Index(names, subject)
+	if i < 0 {
+		return nil
+	}
+	return slices.Delete(names, i, i+1)
+}
+
+// labels names the timings of a workload that at least one contender finished.
+func (r *report) labels(w workload) (labels []string) {
+	for _, c := range r.contenders {
+		for _, t := range r.summary(w, c.name).timings {
+			labels = append(labels, t.label)
+		}
+		if labels != nil {
+			break
+		}
+	}
+	return labels
+}
+
+// ratios returns, for each peer, the geometric mean over the workloads of its time over the subject's.
+func (r *report) ratios(timing int, over ...workload) (cells []string) {
+	for _, peer := range r.peers() {
+		cells = append(cells, r.ratio(peer, timing, over))
+	}
+	return cells
+}
+
+func (r *report) ratio(peer string, timing int, over []workload) string {
+	product := 1.0
+	for _, w := range over {
+		ours, theirs := r.summary(w, subject).timings, r.summary(w, peer).timings
+		if ours == nil || theirs == nil {
+			return absent
+		}
+		product *= theirs[timing].value.Seconds() / ours[timing].value.Seconds()
+	}
+	return fmt.Sprintf("%.2f", math.Pow(product, 1/float64(len(over))))
+}
+
+func (r *report) usageRows() [][]string {
+	var processes []string
+	var rows [][]string
+	var usages []usage
+	for _, w := range r.workloads {
+		for _, c := range r.contenders {
+			u := r.summary(w, c.name).usage
+			rows, usages = append(rows, []string{w.name, c.name}), append(usages, u)
+			for _, p := range u {
+				if !slices.Contains(processes, p.name) {
+					processes = append(processes, p.name)
+				}
+			}
+		}
+	}
+	for i, u := range usages {
+		for _, name := range processes {
+			rows[i] = append(rows[i], formatUsage(u, name))
+		}
+	}
+	return slices.Insert(rows, 0, append([]string{"Workload", "Contender"}, processes...))
+}
+
+func formatUsage(u usage, process string) string {
+	switch p, ok := u.of(process); {
+	case !ok:
+		return absent
+	case p.peakRSS == 0:
+		return fmt.Sprintf("%.1f", p.cpu.Seconds())
+	default:
+		return fmt.Sprintf("%.1f, %d MB", p.cpu.Seconds(), p.peakRSS>>20)
+	}
+}
+
+// markdownTable pads the cells so that the table reads well in a terminal too. The first row is the header.
+func markdownTable(rows [][]string) string {
+	rule := make([]string, len(rows[0]))
+	for _, row := range rows {
+		for i, cell := range row {
+			rule[i] = strings.Repeat("-", max(len(rule[i]), len(cell)))
+		}
+	}
+	var table strings.Builder
+	for _, row := range slices.Concat(rows[:1], [][]string{rule}, rows[1:]) {
+		for i, cell := range row {
+			fmt.Fprintf(&table, "| %-*s ", len(rule[i]), cell)
+		}
+		table.WriteString("|\n")
+	}
+	return table.String()
+}
