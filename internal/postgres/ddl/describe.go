@@ -1,0 +1,89 @@
+package ddl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+const stateInternalError = "XX000"
+
+// relation is a table or a partitioned table, as read from the source.
+type relation struct {
+	lcr.Table
+	Parent lcr.TableID `json:"parent"` // the partitioned table directly above it, or 0
+}
+
+// Describe returns the definitions of ordinary tables and leaf partitions, in
+// the order of ids, leaving out any that do not exist. tx must be repeatable
+// read, on a connection opened with session.Qualified. It needs no privileges.
+//
+// The server prints names and expressions from its newest catalog, whatever the
+// snapshot, so lock the tables first where a schema change could intervene.
+func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, error) {
+	relations, err := readRelations(ctx, tx.Conn(), ids)
+	if err == nil {
+		err = readNeeds(ctx, tx.Conn(), relations)
+	}
+	if session.State(err) == stateInternalError {
+		// This is how the server reports an object that has just been dropped.
+		// Its state is left off so that the caller tries again.
+		return nil, fmt.Errorf("read table definitions during a schema change: %s", err.Error())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read table definitions: %w", err)
+	}
+	tables := make([]lcr.Table, 0, len(ids))
+	for _, id := range ids {
+		leaf := relations[id]
+		if leaf == nil || leaf.PartitionKey != "" {
+			continue
+		}
+		table := leaf.Table
+		for above := relations[leaf.Parent]; above != nil; above = relations[above.Parent] {
+			table.Ancestors = append(table.Ancestors, above.Table)
+		}
+		tables = append(tables, table)
+	}
+	return tables, nil
+}
+
+// readRelations reads the tables and their partitioned ancestors, all but their needs.
+func readRelations(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) (map[lcr.TableID]*relation, error) {
+	found, err := byTable[relation](ctx, conn, relationsQuery, ids)
+	if err != nil {
+		return nil, err
+	}
+	ids = slices.Collect(maps.Keys(found))
+	columns, err := byTable[lcr.Column](ctx, conn, columnsQuery, ids)
+	if err != nil {
+		return nil, err
+	}
+	constraints, err := byTable[lcr.Constraint](ctx, conn, constraintsQuery, ids)
+	if err != nil {
+		return nil, err
+	}
+	indexes, err := byTable[sourceIndex](ctx, conn, indexesQuery, ids)
+	if err != nil {
+		return nil, err
+	}
+	relations := make(map[lcr.TableID]*relation, len(ids))
+	for _, id := range ids {
+		r := &found[id][0]
+		r.Columns, r.Constraints = columns[id], constraints[id]
+		r.Key = chooseKey(&r.Table, indexes[id])
+		for _, index := range indexes[id] {
+			if !index.Exclusion {
+				r.Indexes = append(r.Indexes, index.Index)
+			}
+		}
+		relations[id] = r
+	}
+	return relations, nil
+}

@@ -1,0 +1,10 @@
+// Package ddl reads table definitions from a PostgreSQL source and builds the
+// same tables on a PostgreSQL target.
+//
+// A load goes through Create, the rows, IndexStatements, FinishStatements and
+// Link. Until Link a table stands alone, even a partition: no parent's index
+// slows its load, and no reader of a parent sees it half filled.
+//
+// Triggers, rules, policies, owners, grants, comments and tablespaces are not
+// copied.
+package ddl

@@ -1,0 +1,20 @@
+-- How users' objects depend on each other, and whether the first of each pair
+-- is a part of the second: an index of its table, a function of its extension.
+SELECT d.classid, d.objid, d.refclassid, d.refobjid, d.deptype <> 'n'
+FROM pg_depend d
+LEFT JOIN pg_class c ON d.classid = 'pg_class'::regclass AND c.oid = d.objid
+LEFT JOIN pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
+WHERE d.objid >= 16384 AND (d.refobjid >= 16384 OR d.refobjid = 2200)
+    AND (d.classid, d.objid) <> (d.refclassid, d.refobjid)
+    AND d.classid NOT IN ('pg_trigger'::regclass, 'pg_rewrite'::regclass)
+    -- Foreign keys and inheritance are added once both tables are there.
+    AND k.contype IS DISTINCT FROM 'f'
+    AND CASE d.deptype
+        WHEN 'n' THEN NOT (coalesce(c.relkind, '') = 'r' AND d.refclassid = 'pg_class'::regclass)
+        WHEN 'a' THEN d.classid IN ('pg_attrdef'::regclass, 'pg_constraint'::regclass) OR c.relkind IN ('i', 'I')
+        ELSE d.deptype IN ('i', 'e') END
+UNION
+-- A table needs the sequences that it owns, whether or not a default uses them.
+SELECT refclassid, refobjid, classid, objid, false
+FROM pg_depend JOIN pg_sequence ON classid = 'pg_class'::regclass AND seqrelid = objid
+WHERE deptype = 'a'
