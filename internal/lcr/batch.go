@@ -1,0 +1,105 @@
+package lcr
+
+import "github.com/millrace-db/millrace/internal/offsets"
+
+// Op is what a Change does.
+type Op uint8
+
+// The operations, in the order of the Avro enum.
+const (
+	Insert Op = iota
+	Update
+	Delete
+	Truncate
+	// Relist carries a table's new Listing.
+	Relist
+	// Mark says that someone waits for the targets to get this far.
+	Mark
+)
+
+func (op Op) String() string {
+	return [...]string{"insert", "update", "delete", "truncate", "listing", "mark"}[op]
+}
+
+// Change is one row's change, or a notice.
+type Change struct {
+	Place    uint64
+	Op       Op
+	Layout   *Layout // nil for Relist and Mark
+	Old, New Row
+}
+
+// widths returns the number of values in the old and new rows.
+func (c *Change) widths() (before, after int) {
+	switch c.Op {
+	case Insert:
+		return 0, len(c.Layout.Fields)
+	case Update:
+		return len(c.Layout.Fields), len(c.Layout.Fields)
+	case Delete:
+		return len(c.Layout.Fields), 0
+	case Relist:
+		return 0, 1
+	}
+	return 0, 0
+}
+
+// NewRelist returns the change that carries listing.
+func NewRelist(listing Listing) (Change, error) {
+	encoded, err := Encode(&listing)
+	return Change{Op: Relist, New: Row(nil).AppendText(encoded)}, err
+}
+
+// Listing returns what a Relist carries.
+func (c *Change) Listing() (Listing, error) {
+	var listing Listing
+	value, _ := c.New.Next()
+	if value.Kind() != Text {
+		return listing, errDamaged
+	}
+	err := decodeInto(value.Text(), &listing)
+	return listing, err
+}
+
+// Transaction is a source transaction, or the part of it in one Batch.
+type Transaction struct {
+	offsets.Commit
+	Origin  string
+	Changes []Change
+	End     offsets.LSN // zero if it continues in the next batch
+}
+
+// Batch is every change in one span of a source's log.
+type Batch struct {
+	Source string
+	offsets.Span
+	Backlog      bool // more follows at once, so a reader may wait for it
+	Transactions []Transaction
+}
+
+// TrimTo drops what lies below a cursor that has judged the batch worth
+// keeping, after checking that both tell the same history.
+func (b *Batch) TrimTo(cursor offsets.Cursor) error {
+	for len(b.Transactions) > 0 && b.Transactions[0].LSN.Boundary().Before(cursor.At) {
+		first := &b.Transactions[0]
+		b.Previous = first.Commit
+		if first.LSN == cursor.At.Commit {
+			for len(first.Changes) > 0 && first.Changes[0].Place < cursor.At.Place {
+				first.Changes = first.Changes[1:]
+			}
+			break
+		}
+		b.Transactions = b.Transactions[1:]
+	}
+	b.From = cursor.At
+	return cursor.Verify(b.Previous)
+}
+
+// After returns where a reader at cursor stands once it has kept the batch.
+func (b *Batch) After(cursor offsets.Cursor) offsets.Cursor {
+	cursor.At = b.To
+	if n := len(b.Transactions); n > 0 {
+		cursor.Last = b.Transactions[n-1].Commit
+	}
+	return cursor
+}

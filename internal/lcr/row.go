@@ -1,0 +1,105 @@
+package lcr
+
+import "encoding/binary"
+
+// Kind is the state of a Value. Its constants are the branches of the Avro union, as encoded.
+type Kind byte
+
+const (
+	// Null is SQL's NULL.
+	Null Kind = 0
+	// Text is a value in the column's canonical text.
+	Text Kind = 2
+	// Unchanged is, in a new row, a value that the change left alone; in an old row, one that was not sent.
+	Unchanged Kind = 4
+)
+
+// Row is a well-formed series of values. It stays in its Avro encoding from
+// capture to the target's statement, so a change costs no allocation.
+type Row []byte
+
+// Value is one encoded value of a Row. Two values are equal when their bytes are.
+type Value []byte
+
+// Kind returns the value's state.
+func (v Value) Kind() Kind { return Kind(v[0]) }
+
+// Text returns the text of a value of that kind.
+func (v Value) Text() []byte {
+	_, size := binary.Uvarint(v[1:])
+	return v[1+size:]
+}
+
+// Next splits off the first value of a row that has one.
+func (r Row) Next() (Value, Row) {
+	end := 1
+	if Kind(r[0]) == Text {
+		length, size := uint64(r[1]), 1
+		if length >= 0x80 {
+			length, size = binary.Uvarint(r[1:])
+		}
+		end += size + int(length>>1)
+	}
+	return Value(r[:end]), r[end:]
+}
+
+// Values appends the row's values to into.
+func (r Row) Values(into []Value) []Value {
+	for len(r) > 0 {
+		var value Value
+		value, r = r.Next()
+		into = append(into, value)
+	}
+	return into
+}
+
+// AppendText adds a value of kind Text.
+func (r Row) AppendText(text []byte) Row { return appendBytes(append(r, byte(Text)), text) }
+
+// AppendKind adds a Null or Unchanged value.
+func (r Row) AppendKind(kind Kind) Row { return append(r, byte(kind)) }
+
+// AppendMerged adds base as it is after an update whose new row is update.
+func (r Row) AppendMerged(base, update Row) Row {
+	for len(update) > 0 {
+		var was, is Value
+		was, base = base.Next()
+		if is, update = update.Next(); is.Kind() == Unchanged {
+			is = was
+		}
+		r = append(r, is...)
+	}
+	return r
+}
+
+func appendRow(b []byte, row Row, width int) []byte {
+	if len(row) > 0 {
+		b = append(appendLong(b, int64(width)), row...)
+	}
+	return append(b, endOfArray)
+}
+
+// row reads a row that must have width values, in one block.
+func (s *scanner) row(width int) Row {
+	if s.count() != width {
+		s.fail()
+	}
+	if width == 0 {
+		return nil
+	}
+	start := s.rest
+	for range width {
+		switch Kind(s.byte()) {
+		case Text:
+			s.bytes()
+		case Null, Unchanged:
+		default:
+			s.fail()
+		}
+	}
+	size := len(start) - len(s.rest)
+	if s.byte() != endOfArray {
+		s.fail()
+	}
+	return start[:size:size]
+}
