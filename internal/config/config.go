@@ -1,0 +1,138 @@
+// Package config reads and checks the description of a pipeline.
+// Its errors never quote a URL or the value of an environment variable.
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/selection"
+)
+
+// Config is a pipeline.
+type Config struct {
+	Name   string
+	Kafka  *Kafka // nil when the broker is embedded
+	Sites  map[string]Site
+	Routes []Route
+}
+
+// Kafka says how to reach the cluster.
+type Kafka struct {
+	Brokers []string
+}
+
+// Site is a database.
+type Site struct {
+	Name    string
+	URL     string
+	address string // where URL leads, without credentials
+}
+
+// Route sends some tables of one site to another.
+type Route struct {
+	From, To string
+	Tables   selection.Set
+	Rules    []Rule
+}
+
+// Rule changes how a route treats the tables that match one pattern.
+type Rule struct {
+	Table   selection.Set
+	OldRows OldRows // empty when the rule does not say
+	Line    int
+}
+
+// OldRows is how much of a row the source logs when it updates or deletes it.
+type OldRows string
+
+// The values of old_rows.
+const (
+	OldRowsFull OldRows = "full"
+	OldRowsKey  OldRows = "key"
+)
+
+// FromURLs describes a pipeline that sends every table of the site "source" to
+// the site "target". It is named after the target, so that a second run finds
+// the first one's state and a run to another target does not.
+func FromURLs(from, to string) (*Config, error) {
+	source, err := newSite("source", from)
+	if err != nil {
+		return nil, fmt.Errorf("--from: %w", err)
+	}
+	target, err := newSite("target", to)
+	if err != nil {
+		return nil, fmt.Errorf("--to: %w", err)
+	}
+	if source.address == target.address {
+		return nil, errors.New("--from and --to are the same database")
+	}
+	return &Config{
+		Name:   "run_" + digest(target.address),
+		Sites:  map[string]Site{source.Name: source, target.Name: target},
+		Routes: []Route{{From: source.Name, To: target.Name}},
+	}, nil
+}
+
+// Sources returns the sorted names of the sites that a route leaves.
+func (c *Config) Sources() []string { return c.ends(func(r Route) string { return r.From }) }
+
+// Targets returns the sorted names of the sites that a route reaches.
+func (c *Config) Targets() []string { return c.ends(func(r Route) string { return r.To }) }
+
+func (c *Config) ends(end func(Route) string) []string {
+	names := make([]string, len(c.Routes))
+	for i, route := range c.Routes {
+		names[i] = end(route)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Wants returns a test for the tables that any route from site selects.
+func (c *Config) Wants(site string) func(lcr.Name, []lcr.Name) bool {
+	return func(name lcr.Name, parents []lcr.Name) bool {
+		return slices.ContainsFunc(c.Routes, func(r Route) bool { return r.takes(site, name, parents) })
+	}
+}
+
+// KeyOnly returns a test for the wanted tables of site whose full old rows no route needs.
+func (c *Config) KeyOnly(site string) func(lcr.Name, []lcr.Name) bool {
+	wants := c.Wants(site)
+	return func(name lcr.Name, parents []lcr.Name) bool {
+		needsFull := func(r Route) bool { return r.takes(site, name, parents) && !r.keyOnly(name, parents) }
+		return wants(name, parents) && !slices.ContainsFunc(c.Routes, needsFull)
+	}
+}
+
+func (r Route) takes(site string, name lcr.Name, parents []lcr.Name) bool {
+	return r.From == site && r.Tables.Matches(name, parents)
+}
+
+func (r Route) keyOnly(name lcr.Name, parents []lcr.Name) bool {
+	says := func(value OldRows) bool {
+		return slices.ContainsFunc(r.Rules, func(rule Rule) bool {
+			return rule.OldRows == value && rule.Table.Matches(name, parents)
+		})
+	}
+	return says(OldRowsKey) && !says(OldRowsFull)
+}
+
+// Key identifies the pipeline by its name and its sites' addresses. Credentials and routes do not affect it.
+func (c *Config) Key() string {
+	parts := []string{c.Name}
+	for _, name := range slices.Sorted(maps.Keys(c.Sites)) {
+		parts = append(parts, name, c.Sites[name].address)
+	}
+	return digest(parts...)
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:6])
+}

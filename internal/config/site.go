@@ -1,0 +1,67 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+var siteKeys = vocabulary{built: []string{"url"}, planned: []string{"feed"}}
+
+func (d *document) sites(node *yaml.Node) map[string]Site {
+	sites := map[string]Site{}
+	spellings := map[string]string{}
+	for _, entry := range d.entries(node, "sites") {
+		name := entry.key.Value
+		d.checkName(entry.key, name)
+		// Slots have one case and no hyphens, and some brokers' file systems ignore case.
+		folded := strings.ToLower(strings.ReplaceAll(name, "-", "_"))
+		if other, taken := spellings[folded]; taken {
+			d.fail(entry.key, "the sites %s and %s would collide: names must differ in more than case, - and _", other, name)
+		}
+		spellings[folded] = name
+
+		url := d.section(entry.value, "site "+name, siteKeys).required("url")
+		site, err := newSite(name, d.text(url, "url"))
+		if err != nil {
+			d.fail(url, "site %s: %v", name, err)
+		}
+		sites[name] = site
+	}
+	return sites
+}
+
+func newSite(name, url string) (Site, error) {
+	site := Site{Name: name, URL: strings.TrimSpace(url)}
+	var err error
+	switch scheme, _, _ := strings.Cut(site.URL, "://"); scheme {
+	case "postgres", "postgresql":
+		site.address, err = postgresAddress(site.URL)
+	case "sqlserver":
+		err = errors.New("sqlserver:// is " + notYet)
+	default:
+		err = errors.New("the URL must start with postgres://, as in postgres://user:password@host:port/database")
+	}
+	return site, err
+}
+
+// postgresAddress asks the driver, so that PGHOST and the like count as they do when connecting.
+func postgresAddress(url string) (string, error) {
+	parsed, err := session.Config(url)
+	if err != nil {
+		return "", err
+	}
+	if strings.Contains(parsed.Host, "@") && !strings.HasPrefix(parsed.Host, "/") {
+		// The rest of the password would appear as the host in every connection error.
+		return "", errors.New("the URL has a second @: write %40 for one in the user name or password")
+	}
+	database := parsed.Database
+	if database == "" {
+		database = parsed.User // as the server assumes
+	}
+	return fmt.Sprintf("%s:%d/%s", parsed.Host, parsed.Port, database), nil
+}

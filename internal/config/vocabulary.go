@@ -1,0 +1,39 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const notYet = "not supported yet"
+
+// vocabulary is the keys or values allowed in one place. To support a planned
+// word, move it to built and read it where the vocabulary is used.
+type vocabulary struct {
+	built   []string
+	planned []string // refused, since ignoring one would replicate something other than what was asked
+}
+
+// check says why word is refused. The message calls it a kind and spells it as label.
+func (v vocabulary) check(word, kind, label string) error {
+	switch {
+	case slices.Contains(v.built, word):
+		return nil
+	case slices.Contains(v.planned, word):
+		return fmt.Errorf("the %s %s is %s", kind, label, notYet)
+	case len(v.built) == 0:
+		return fmt.Errorf("unknown %s %s: none is defined", kind, label)
+	}
+	return fmt.Errorf("unknown %s %s: the nearest is %q (valid here: %s)", kind, label, v.nearest(word), strings.Join(v.built, ", "))
+}
+
+func (v vocabulary) nearest(word string) string {
+	distance := func(candidate string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
+	}
+	return slices.MinFunc(v.built, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+}
