@@ -112,7 +112,7 @@ func (g *graph) needsOf(table address) []need {
 	for _, used := range g.uses[g.whole(table)] {
 		visit(used, false)
 	}
-	for i := 0; i < len(needs); i++ { // The list grows on the way.
+	for i := 0; i < len(needs); i++ { //nolint:intrange // The list grows on the way.
 		for _, mentioned := range g.mentionedBy(needs[i].address) {
 			visit(mentioned, true)
 		}
