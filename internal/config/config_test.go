@@ -47,13 +47,13 @@ func TestFromURLsNamesThePipelineAfterTheTarget(t *testing.T) {
 		}
 		return config
 	}
-	first := to("postgres://app:one@host/db")
+	first := to(" postgres://app:one@host/db\n")
 	// Slots and checkpoints carry this name, so it must survive an upgrade.
 	if first.Name != "run_1743ba08c683" || first.Kafka != nil || first.Sites["target"].URL != "postgres://app:one@host/db" {
 		t.Errorf("got %+v", first)
 	}
 	for url, same := range map[string]bool{
-		" postgresql://other:two@host:5432/db?sslmode=disable\n": true,
+		"postgresql://other:two@host:5432/db?sslmode=disable": true,
 		"postgres://db@host":                  true,
 		"postgres:///db?host=host&password=x": true,
 		"postgres://host2/db":                 false,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,7 @@ const quotingAdvice = `put quotes around a value that starts with ! or *, or tha
 var (
 	lineBreak  = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]") // as YAML counts lines
 	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	falseSpace = regexp.MustCompile(`^ *\t\s*[^\s#]|^[^#"']*\x{a0}`)
 )
 
 // parseDocument reads content as one YAML document.
@@ -50,8 +52,11 @@ func parseDocument(path string, content []byte) (*document, error) {
 
 // syntaxError adds the likely cure, which the parser's own words rarely suggest.
 func (d *document) syntaxError(err error) error {
+	if i := slices.IndexFunc(d.lines, falseSpace.MatchString); i >= 0 {
+		return fmt.Errorf("%s:%d: not valid YAML: replace the tab or no-break space with plain spaces", d.path, i+1)
+	}
 	place, problem := d.path, yamlPrefix.ReplaceAllString(err.Error(), "")
-	advice := "check the indentation near here, use spaces and not tabs, and " + quotingAdvice
+	advice := "check the indentation near here, and " + quotingAdvice
 	if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
 		place += ":" + match[1]
 	}
