@@ -1,0 +1,160 @@
+package trail
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	fetchBytes = 1 << 20
+	fetchWait  = time.Second
+)
+
+// Record is one whole record of a topic.
+type Record struct {
+	Value       any // as lcr.Decoder returns it
+	Size        int
+	First, Next int64 // the offsets of its first fragment, and after its last
+	Behind      bool  // its partition holds more already
+}
+
+// Reader reads partitions of one topic in order.
+type Reader struct {
+	topic   string
+	client  *kgo.Client
+	fetched []*kgo.Record
+	next    map[int32]int64 // offsets, by partition
+	ends    map[int32]int64
+
+	decoder   lcr.Decoder
+	assembler assembler
+}
+
+// read starts at the given offsets. Where retention has passed one, it starts at
+// what is left: holes are judged by positions and tallies, never by offsets.
+func (t *Topics) read(of topic, from map[int32]kgo.Offset) (*Reader, error) {
+	client, err := t.address.connect(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{of.name: from}),
+		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
+		kgo.FetchMaxBytes(fetchBytes),
+		kgo.FetchMaxPartitionBytes(fetchBytes),
+		kgo.FetchMaxWait(fetchWait),
+		kgo.KeepRetryableFetchErrors(),
+	)
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{topic: of.name, client: client, next: map[int32]int64{}, ends: map[int32]int64{}}
+	for partition, offset := range from {
+		r.next[partition] = max(offset.EpochOffset().Offset, 0)
+	}
+	return r, nil
+}
+
+// ReadTrail reads batches from an offset on.
+func (t *Topics) ReadTrail(offset int64) (*Reader, error) {
+	return t.read(t.trail, map[int32]kgo.Offset{0: kgo.NewOffset().At(offset)})
+}
+
+// ReadChunks reads chunks from an offset in each of their partitions on.
+func (t *Topics) ReadChunks(offsets []int64) (*Reader, error) {
+	from := map[int32]kgo.Offset{}
+	for i, offset := range offsets {
+		from[int32(1+i)] = kgo.NewOffset().At(offset)
+	}
+	return t.read(t.loads, from)
+}
+
+// ReadRequests reads the requests made since a moment.
+func (t *Topics) ReadRequests(since time.Time) (*Reader, error) {
+	return t.read(t.requests, map[int32]kgo.Offset{0: kgo.NewOffset().AfterMilli(since.UnixMilli())})
+}
+
+// ReadMarkers gives each every marker that Kafka holds now, and returns a reader of the later ones.
+func (t *Topics) ReadMarkers(ctx context.Context, each func(marker any)) (*Reader, error) {
+	extent, _, err := t.LoadExtents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := t.read(t.loads, map[int32]kgo.Offset{0: kgo.NewOffset().At(extent.First)})
+	if err != nil {
+		return nil, err
+	}
+	if err := reader.Drain(ctx, extent.End, func(record Record) { each(record.Value) }); err != nil {
+		reader.Close()
+		return nil, err
+	}
+	return reader, nil
+}
+
+// Close ends the reader.
+func (r *Reader) Close() { r.client.Close() }
+
+// Next waits for a whole record.
+func (r *Reader) Next(ctx context.Context) (Record, error) {
+	for {
+		if record, err := r.step(ctx); err != nil || record.Value != nil {
+			return record, err
+		}
+	}
+}
+
+// Drain gives each the whole records below end, in a reader of partition 0.
+func (r *Reader) Drain(ctx context.Context, end int64, each func(Record)) error {
+	for r.next[0] < end {
+		record, err := r.step(ctx)
+		if err != nil {
+			return err
+		}
+		if record.Value != nil {
+			each(record)
+		}
+	}
+	return nil
+}
+
+// ChunkOffsets returns the next offset in each partition, in a reader of chunks.
+func (r *Reader) ChunkOffsets() []int64 {
+	offsets := make([]int64, len(r.next))
+	for i := range offsets {
+		offsets[i] = r.next[int32(1+i)]
+	}
+	return offsets
+}
+
+// step reads one Kafka record. The result has no Value if that was a fragment and more must follow.
+func (r *Reader) step(ctx context.Context) (Record, error) {
+	for len(r.fetched) == 0 {
+		fetches := r.client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return Record{}, describe("read "+r.topic, err)
+		}
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) { r.ends[p.Partition] = p.HighWatermark })
+		r.fetched = fetches.Records()
+	}
+	raw := r.fetched[0]
+	r.fetched[0], r.fetched = nil, r.fetched[1:]
+	r.next[raw.Partition] = raw.Offset + 1
+
+	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: raw.Offset+1 < r.ends[raw.Partition]}
+	value, err := r.decoder.Decode(raw.Value)
+	if fragment, ok := value.(*lcr.Fragment); ok && err == nil {
+		var whole []byte
+		if whole, record.First = r.assembler.add(fragment, raw.Offset); whole == nil {
+			return Record{}, nil
+		}
+		record.Size = len(whole)
+		value, err = r.decoder.Decode(whole)
+	}
+	if err != nil {
+		return Record{}, retry.Stopf("cannot read offset %d of topic %s, partition %d: %w; only Millrace may write to this topic, "+
+			"and no program may be older than the one that wrote it", raw.Offset, r.topic, raw.Partition, err)
+	}
+	record.Value = value
+	return record, nil
+}
