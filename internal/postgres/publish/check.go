@@ -1,0 +1,136 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/finding"
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// Check reports what is missing, what Prepare would do, and what is left out. It changes nothing.
+func (p Publisher) Check(ctx context.Context, conn *pgx.Conn) ([]finding.Finding, error) {
+	server, err := p.readServer(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	findings := server.findings()
+	if problems := server.unsupported(); problems != nil {
+		return append(problems, findings...), nil
+	}
+	s, err := p.readState(ctx, conn)
+	if errors.Is(err, ErrUnfit) {
+		return append(findings, s.accessProblems()...), nil
+	} else if err != nil {
+		return nil, err
+	}
+	pl, err := p.makePlan(ctx, conn, s)
+	if err != nil {
+		return nil, err
+	}
+	omissions, err := p.omissions(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(findings, pl.findings, pl.steps(), p.caveats(pl), omissions), nil
+}
+
+// steps describes the plan in the order in which Prepare follows it.
+func (pl plan) steps() []finding.Finding {
+	var steps []finding.Finding
+	if err := pl.state.lossError(); err != nil {
+		steps = append(steps, problem("", "%s", err))
+	}
+	steps = append(steps, pl.setup...)
+	for _, c := range pl.changes {
+		steps = append(steps, c.pending()...)
+	}
+	if errors.Is(pl.state.readinessError(), ErrNotPrepared) {
+		steps = append(steps, newFinding(finding.Pending, createSlotStatement(pl.state), "create the replication slot"))
+	}
+	return steps
+}
+
+// caveats say what publishing means for the application, and which selected tables it passes over.
+func (p Publisher) caveats(pl plan) []finding.Finding {
+	var published, keyed, unlogged []string
+	for _, c := range pl.changes {
+		name := c.table.Name.String()
+		switch {
+		case c.published && c.identity != byFullRow:
+			keyed = append(keyed, name)
+			fallthrough
+		case c.published:
+			published = append(published, name)
+		case c.table.Unlogged && p.selects(c.table):
+			unlogged = append(unlogged, name)
+		}
+	}
+	var findings []finding.Finding
+	add := func(level finding.Level, names []string, message string) {
+		if len(names) > 0 {
+			findings = append(findings, newFinding(level, "", "%s: %s", message, enumerate(names)))
+		}
+	}
+	if len(published) == 0 {
+		findings = append(findings, warning("", "no table is selected that can be published"))
+	}
+	add(finding.Warning, published, "PostgreSQL forbids SET UNLOGGED on a published table")
+	add(finding.Warning, keyed, "if the key of one of these is dropped, its updates fail until capture has set REPLICA IDENTITY FULL")
+	if pl.state.Major >= generatedColumnsSince && len(published) > len(keyed) {
+		findings = append(findings, warning("", "adding a virtual generated column to a table with REPLICA IDENTITY FULL "+
+			"makes its updates fail until capture has switched it to its key"))
+	}
+	add(finding.Note, unlogged, "unlogged tables are not replicated")
+	return findings
+}
+
+const omissionsQuery = `
+SELECT
+	(SELECT json_object_agg(relkind, names) FROM (
+		SELECT relkind, json_agg(json_build_object('schema', nspname, 'table', relname) ORDER BY nspname, relname) AS names
+		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE relkind IN ('m', 'f') GROUP BY relkind) kinds),
+	EXISTS (SELECT FROM pg_class WHERE relkind = 'S' AND relpersistence <> 't'),
+	EXISTS (SELECT FROM pg_largeobject_metadata),
+	ARRAY(SELECT pubname::text FROM pg_publication WHERE puballtables ORDER BY 1)`
+
+// omissions name the data that the stream does not carry.
+func (p Publisher) omissions(ctx context.Context, conn *pgx.Conn) ([]finding.Finding, error) {
+	var byKind map[string][]lcr.Name
+	var sequences, largeObjects bool
+	var catchAlls []string
+	if err := conn.QueryRow(ctx, omissionsQuery).Scan(&byKind, &sequences, &largeObjects, &catchAlls); err != nil {
+		return nil, fmt.Errorf("look for what is not replicated: %w", err)
+	}
+	var findings []finding.Finding
+	note := func(when bool, format string, args ...any) {
+		if when {
+			findings = append(findings, newFinding(finding.Note, "", format, args...))
+		}
+	}
+	if len(catchAlls) > 0 {
+		findings = append(findings, warning("", "Millrace's own tables join every publication FOR ALL TABLES, "+
+			"and a native subscriber stops until it has them too: %s", enumerate(catchAlls)))
+	}
+	views, foreign := p.wantedAmong(byKind["m"]), p.wantedAmong(byKind["f"])
+	note(len(views) > 0, "materialized views are not replicated: %s", enumerate(views))
+	note(len(foreign) > 0, "foreign tables are not replicated: %s", enumerate(foreign))
+	note(largeObjects, "large objects are not replicated, though the OIDs that refer to them are")
+	note(sequences, "sequence positions are not replicated: set them before writing to a target")
+	return findings, nil
+}
+
+func (p Publisher) wantedAmong(names []lcr.Name) []string {
+	var wanted []string
+	for _, name := range names {
+		if p.wants(name, nil) {
+			wanted = append(wanted, name.String())
+		}
+	}
+	return wanted
+}

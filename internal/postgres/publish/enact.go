@@ -1,0 +1,112 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// tablesPerTransaction trades round trips against how long each table stays locked.
+const tablesPerTransaction = 25
+
+// enact makes the changes. A table that is in use holds up no other: it is left for the next pass.
+func (p Publisher) enact(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
+	var busy error
+	for group := range slices.Chunk(slices.DeleteFunc(slices.Clone(changes), change.idle), tablesPerTransaction) {
+		// Waiting for one table while holding another could deadlock with the application.
+		err := p.enactTogether(ctx, conn, s, group, false)
+		if err == nil {
+			continue
+		}
+		if !errors.Is(err, errBusy) {
+			return err
+		}
+		for _, c := range group {
+			err := p.enactTogether(ctx, conn, s, []change{c}, true)
+			if errors.Is(err, errBusy) {
+				logTableHolders(ctx, conn, c)
+				busy = fmt.Errorf("%s: %w", c.table.Name, err)
+			} else if err != nil {
+				return fmt.Errorf("%s: %w", c.table.Name, err)
+			}
+		}
+	}
+	return busy
+}
+
+// enactTogether changes tables and their listings in one transaction, so that
+// the stream has no change of a newly published table before its listing.
+func (p Publisher) enactTogether(ctx context.Context, conn *pgx.Conn, s state, planned []change, wait bool) error {
+	var changes []change
+	err := withBooks(ctx, conn, func() (err error) {
+		if changes, err = p.lockAndDecide(ctx, conn, s, planned, wait); err != nil {
+			return err
+		}
+		if err := alterTables(ctx, conn, s, changes); err != nil {
+			return err
+		}
+		return p.writeListings(ctx, conn, changes)
+	})
+	if err != nil {
+		return busyOn(err, undefinedTable, undefinedSchema)
+	}
+	for _, c := range changes {
+		if c.listing == removeListing || c.listing == raiseListing && c.table.Listed != nil {
+			zerolog.Ctx(ctx).Info().Stringer("table", c.table.Name).Bool("published", c.published).
+				Str("reason", c.reason).Msg("a source table changed")
+		}
+	}
+	return nil
+}
+
+// lockAndDecide decides again under the locks, since the plan was made without them.
+func (p Publisher) lockAndDecide(ctx context.Context, conn *pgx.Conn, s state, planned []change, wait bool) ([]change, error) {
+	var locks []string
+	var ids []lcr.TableID
+	for _, c := range planned {
+		locks, ids = append(locks, lockStatements(c, wait)...), append(ids, c.table.ID)
+	}
+	if err := execute(ctx, conn, locks...); err != nil {
+		return nil, err
+	}
+	tables, err := p.readTables(ctx, conn, s, ids)
+	if err != nil {
+		return nil, err
+	}
+	var changes []change
+	for _, t := range tables {
+		c, plan := p.decide(s, t), planned[slices.Index(ids, t.ID)]
+		if c.lock > plan.lock || t.Name != plan.table.Name || len(c.findings) > len(plan.findings) {
+			return nil, fmt.Errorf("%w: the table changed meanwhile", errBusy)
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+// alterTables runs the statements of the changes, and updates the shapes that they alter.
+func alterTables(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
+	var statements []string
+	var altered []lcr.TableID
+	for _, c := range changes {
+		statements = append(statements, c.statements...)
+		if c.published && c.lock != noLock {
+			altered = append(altered, c.table.ID)
+		}
+	}
+	if err := execute(ctx, conn, statements...); err != nil || altered == nil {
+		return err
+	}
+	tables, err := readCatalog(ctx, conn, s, altered)
+	for _, t := range tables {
+		shape := &changes[slices.IndexFunc(changes, func(c change) bool { return c.table.ID == t.ID })].table.Shape
+		shape.Key, shape.Membership = t.Shape.Key, t.Shape.Membership
+	}
+	return err
+}

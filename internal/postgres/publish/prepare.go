@@ -1,0 +1,155 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/finding"
+)
+
+// plan is the way from a source's state to the wanted one. Check prints it and Prepare follows it.
+type plan struct {
+	state    state
+	setup    []finding.Finding
+	changes  []change
+	findings []finding.Finding // Problems and Warnings
+}
+
+func (p Publisher) survey(ctx context.Context, conn *pgx.Conn) (plan, error) {
+	s, err := p.readState(ctx, conn)
+	if err != nil {
+		return plan{}, err
+	}
+	return p.makePlan(ctx, conn, s)
+}
+
+func (p Publisher) makePlan(ctx context.Context, conn *pgx.Conn, s state) (plan, error) {
+	tables, err := p.readTables(ctx, conn, s, nil)
+	if err != nil {
+		return plan{}, err
+	}
+	made := plan{state: s, setup: p.setupSteps(s), findings: s.accessProblems()}
+	for _, t := range tables {
+		c := p.decide(s, t)
+		made.changes, made.findings = append(made.changes, c), append(made.findings, c.findings...)
+	}
+	return made, nil
+}
+
+func (pl plan) fulfilled() bool {
+	return pl.state.readinessError() == nil && len(pl.setup) == 0 && refuse(pl.findings) == nil &&
+		!slices.ContainsFunc(pl.changes, func(c change) bool { return !c.idle() })
+}
+
+// Prepare makes what the pipeline needs on the source, and then does what Sync does.
+// A first call that finds a Problem changes nothing.
+func (p Publisher) Prepare(ctx context.Context, conn *pgx.Conn) error {
+	if err := p.requireFitServer(ctx, conn); err != nil {
+		return err
+	}
+	return p.converge(ctx, conn, true)
+}
+
+// Sync brings the publication, the identities and the listings in step with the
+// catalog, and only reads if they are. While a table that it must lock is in use,
+// it keeps the others in step and tries again until ctx ends.
+func (p Publisher) Sync(ctx context.Context, conn *pgx.Conn) error {
+	return p.converge(ctx, conn, false)
+}
+
+// RenewSlot replaces a lost slot and raises every listing's Since.
+// It does nothing if the slot is sound or was never made.
+func (p Publisher) RenewSlot(ctx context.Context, conn *pgx.Conn) (renewed bool, err error) {
+	if err := p.requireFitServer(ctx, conn); err != nil {
+		return false, err
+	}
+	err = p.persist(ctx, conn, func() error {
+		s, err := p.readState(ctx, conn)
+		if err != nil || s.loss() == "" {
+			return err
+		}
+		renewed = true
+		if err := dropSlot(ctx, conn, s); err != nil || !s.Installed {
+			return err
+		}
+		return busyOn(withBooks(ctx, conn, func() error { return execute(ctx, conn, p.setStage(pending)) }))
+	})
+	if err != nil || !renewed {
+		return false, err
+	}
+	return true, p.converge(ctx, conn, true)
+}
+
+func (p Publisher) converge(ctx context.Context, conn *pgx.Conn, mayCreate bool) error {
+	// Without the lock a plan may be torn by another process, so only an empty one counts.
+	if pl, err := p.survey(ctx, conn); err == nil && pl.fulfilled() {
+		return nil
+	}
+	return p.persist(ctx, conn, func() error { return p.pass(ctx, conn, mayCreate) })
+}
+
+func (p Publisher) pass(ctx context.Context, conn *pgx.Conn, mayCreate bool) error {
+	pl, err := p.survey(ctx, conn)
+	if err != nil {
+		// Another pipeline's teardown may have taken the bookkeeping tables with it.
+		return busyOn(err, undefinedTable, undefinedSchema)
+	}
+	if err := p.admit(ctx, conn, pl, mayCreate); err != nil {
+		return err
+	}
+	if len(pl.setup) > 0 {
+		if err := p.setUp(ctx, conn); err != nil {
+			return err
+		}
+		if pl, err = p.survey(ctx, conn); err != nil {
+			return err
+		}
+		if len(pl.setup) > 0 {
+			return fmt.Errorf("%w: the publication changed meanwhile", errBusy)
+		}
+	}
+	if err := p.enact(ctx, conn, pl.state, pl.changes); err != nil {
+		return err
+	}
+	if pl.state.Stage != ready {
+		if err := p.createSlot(ctx, conn, pl.state); err != nil {
+			return err
+		}
+	}
+	return refuse(pl.findings)
+}
+
+// admit returns what keeps a pass from starting. A running pipeline's
+// Problems do not: the application may be waiting for an identity.
+func (p Publisher) admit(ctx context.Context, conn *pgx.Conn, pl plan, mayCreate bool) error {
+	err := pl.state.readinessError()
+	switch {
+	case errors.Is(err, ErrNotPrepared) && mayCreate:
+		return refuse(pl.findings)
+	case errors.Is(err, ErrSlotLost) && pl.state.Stage == ready:
+		return errors.Join(err, withBooks(ctx, conn, func() error { return execute(ctx, conn, p.setStage(lost)) }))
+	}
+	return err
+}
+
+func (p Publisher) setUp(ctx context.Context, conn *pgx.Conn) error {
+	err := withBooks(ctx, conn, func() error {
+		// Read again: another pipeline may have made the shared tables by now.
+		s, err := p.readState(ctx, conn)
+		if err != nil {
+			return err
+		}
+		for _, step := range p.setupSteps(s) {
+			if err := execute(ctx, conn, step.SQL); err != nil {
+				return fmt.Errorf("%s: %w", step.Message, err)
+			}
+		}
+		return nil
+	})
+	// A pipeline that has this database as its target also creates the schema.
+	return busyOn(err, duplicateSchema, uniqueViolation)
+}

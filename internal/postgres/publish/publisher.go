@@ -1,0 +1,68 @@
+// Package publish does everything to a PostgreSQL source other than reading it:
+// the publication, the slot, replica identities, and the listings that tell
+// readers which tables are sent and since when.
+//
+// Every function takes a connection opened with session.Qualified and outside a
+// transaction. Any number of processes may call them at once and die at any
+// point: each step is a transaction, and the next is derived from the catalog.
+package publish
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+const (
+	// ListingsSchema and ListingsTable name the published table of listings.
+	ListingsSchema = "millrace"
+	ListingsTable  = "published"
+	// MessagePrefix is the prefix of the logical messages that Mark emits.
+	MessagePrefix = "millrace"
+)
+
+var (
+	// ErrNotPrepared means that the pipeline has no slot on this source yet.
+	ErrNotPrepared = errors.New("the source is not prepared: run `millrace prepare`")
+	// ErrSlotLost is wrapped by the error that RenewSlot answers.
+	ErrSlotLost = errors.New("changes were lost")
+	// ErrUnfit is wrapped by an error that lists Problems. When Sync returns it,
+	// every table that the error does not name is in step.
+	ErrUnfit = errors.New("the source needs attention")
+)
+
+// Publisher is one pipeline's presence on one source.
+type Publisher struct {
+	Pipeline, Site string
+	// Wants selects tables, given the partitioned tables above each, nearest first. Nil selects all.
+	Wants func(name lcr.Name, parents []lcr.Name) bool
+	// KeyOnly selects the tables that keep their own replica identity if it is usable. Nil selects none.
+	KeyOnly func(name lcr.Name, parents []lcr.Name) bool
+}
+
+func (p Publisher) wants(name lcr.Name, parents []lcr.Name) bool {
+	return p.Wants == nil || p.Wants(name, parents)
+}
+
+// readableLength leaves room in a 63-byte name for the prefix, the hash and an OID.
+const readableLength = 32
+
+// publicationName ends in a hash, since its readable part is lossy.
+func (p Publisher) publicationName() string {
+	readable := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
+			return r
+		}
+		return '_'
+	}, strings.ToLower(p.Pipeline+"_"+p.Site))
+	hash := sha256.Sum256([]byte(p.Pipeline + "\x00" + p.Site))
+	return fmt.Sprintf("millrace_%.*s_%x", readableLength, readable, hash[:5])
+}
+
+// slotName includes the database, because slots are named server-wide.
+func (p Publisher) slotName(database uint32) string {
+	return fmt.Sprintf("%s_%d", p.publicationName(), database)
+}
