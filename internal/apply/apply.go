@@ -1,0 +1,98 @@
+// Package apply keeps a target in step with a source's topics.
+//
+// Claim: each table gets every committed change once. A load is the table with
+// exactly the transactions that committed below its LSN, and the table takes
+// from the trail only those at or above it. From then on its rows and its
+// position change in one target transaction, so a crash or a repeat in the
+// trail can neither lose a change nor apply one twice. docs/hand-over.md has
+// the whole argument.
+//
+// The main stream serves the tables that are streaming. The others form a wave:
+// they load, catch up in a stream of their own, and join at one checkpoint.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/selection"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// Route is the loop for one route.
+type Route struct {
+	Topics trail.Address
+	Target Target
+	Tables selection.Set
+	// Buffer, if set, is told what the route no longer needs.
+	Buffer Buffer
+}
+
+// Buffer is a broker that keeps records only until they are read, and may lose them.
+type Buffer interface {
+	// Applied says that every table is streaming and durably at checkpoint.
+	Applied(checkpoint offsets.Checkpoint)
+	// Loaded says that the chunks below these offsets have been read.
+	Loaded(offsets []int64)
+}
+
+// Run returns nil when ctx ends, or an error that needs a person.
+func (r *Route) Run(ctx context.Context) error { return retry.Loop(ctx, r.attempt) }
+
+func (r *Route) attempt(ctx context.Context) (err error) {
+	lease, err := r.Target.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if retry.IsFinal(err) {
+			lease.Close(err)
+		} else {
+			lease.Close(nil)
+		}
+	}()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return lease.Hold(ctx) })
+	group.Go(func() error {
+		topics, err := trail.Open(ctx, r.Topics)
+		if err != nil {
+			return err
+		}
+		defer topics.Close()
+		return (&tenure{Route: r, lease: lease, topics: topics}).run(ctx)
+	})
+	return withWayOut(group.Wait())
+}
+
+// lostTrail returns, if err says that the trail cannot continue a copy, the lowest LSN of a copy that it may continue.
+func lostTrail(err error) (floor offsets.LSN, lost bool) {
+	if hole, ok := errors.AsType[*trail.HoleError](err); ok {
+		return hole.To.Commit, true
+	}
+	if fork, ok := errors.AsType[*offsets.ForkError](err); ok {
+		return fork.At.Commit.Next(), true
+	}
+	return offsets.LSN{}, false
+}
+
+func withWayOut(err error) error {
+	const afresh = "drop the replicated tables on the target and start again, and they are copied afresh"
+	_, isHole := errors.AsType[*trail.HoleError](err)
+	_, isFork := errors.AsType[*offsets.ForkError](err)
+	_, isForeign := errors.AsType[*trail.SourceError](err)
+	_, isFault := errors.AsType[fault](err)
+	switch {
+	case isHole:
+		err = fmt.Errorf("%w; %s", err, afresh)
+	case isFork || isForeign:
+		err = fmt.Errorf("%w; run `millrace teardown --yes`, then %s", err, afresh)
+	case !isFault:
+		return err
+	}
+	return retry.Stop(err)
+}

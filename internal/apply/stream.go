@@ -1,0 +1,188 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+const (
+	// longestGather is how long a run waits for more of a backlog before it is written as it is.
+	longestGather = time.Second
+	// silenceWorrying is many heartbeats.
+	silenceWorrying = 15 * time.Second
+)
+
+// stream applies the trail to some tables. It reads and folds one run while the one before is written.
+type stream struct {
+	*gatherer
+	session Session
+	// commit ends a target transaction that has reached run's end. It runs beside the stream's owner.
+	commit func(context.Context, run) error
+
+	steps   chan arrival
+	stop    func()
+	tick    *time.Ticker
+	written chan error // of the run in flight; nil if there is none
+
+	behind          bool
+	gatheringSince  time.Time
+	heardAt         time.Time
+	offset, openEnd int64 // in the trail: ours, and its end when we began
+}
+
+type arrival struct {
+	trail.Step
+	err error
+}
+
+func openStream(ctx context.Context, topics *trail.Topics, source string, from offsets.Checkpoint, tables []*Table) (*stream, error) {
+	follower, err := topics.Follow(ctx, source, from)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{
+		gatherer: newGatherer(tables, from.Cursor),
+		steps:    make(chan arrival, 1), tick: time.NewTicker(longestGather / 4), heardAt: time.Now(),
+	}
+	s.offset, s.openEnd = follower.Start()
+	ctx, cancel := context.WithCancel(ctx)
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		defer follower.Close()
+		for err := error(nil); err == nil; {
+			var step trail.Step
+			step, err = follower.Next(ctx)
+			select {
+			case s.steps <- arrival{step, err}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	s.stop = func() { cancel(); reading.Wait() }
+	return s, nil
+}
+
+// close waits for the run in flight and returns its result. The session may be left inside a transaction.
+func (s *stream) close() error {
+	s.stop()
+	s.tick.Stop()
+	return s.awaitWrite()
+}
+
+func (s *stream) awaitWrite() error {
+	if s.written == nil {
+		return nil
+	}
+	err := <-s.written
+	s.written = nil
+	return err
+}
+
+// seenOpeningEnd reports whether the stream has read all that the trail held when it opened.
+func (s *stream) seenOpeningEnd() bool { return s.offset >= s.openEnd }
+
+// advance handles one event, which may be that wake closes.
+func (s *stream) advance(ctx context.Context, wake <-chan struct{}) (err error) {
+	select {
+	case next := <-s.steps:
+		if err = next.err; err == nil {
+			err = s.receive(next.Step)
+		}
+	case err = <-s.written:
+		s.written = nil
+	case now := <-s.tick.C:
+		if now.Sub(s.heardAt) > silenceWorrying && len(s.steps) == 0 {
+			zerolog.Ctx(ctx).Warn().Msg("the trail is silent: is capture running, and Kafka reachable?")
+			s.heardAt = now
+		}
+	case <-wake:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err != nil {
+		return err
+	}
+	hasMore := s.behind || len(s.steps) > 0
+	if s.done || s.full() || s.written == nil && s.committable() && (!hasMore || time.Since(s.gatheringSince) > longestGather) {
+		return s.flush(ctx)
+	}
+	return nil
+}
+
+func (s *stream) receive(step trail.Step) error {
+	s.heardAt, s.behind, s.offset = time.Now(), step.Behind, step.Next.Offset
+	if !s.committable() {
+		s.gatheringSince = s.heardAt
+	}
+	if step.Batch == nil {
+		return nil
+	}
+	return s.add(step)
+}
+
+func (s *stream) flush(ctx context.Context) error {
+	next := s.take()
+	nets := fold.Fold(next.changes)
+	if err := s.awaitWrite(); err != nil {
+		return err
+	}
+	written := make(chan error, 1)
+	s.written = written
+	go func() {
+		err := write(ctx, s.session, next.changes, nets)
+		if err == nil && next.end != nil {
+			err = s.commit(ctx, next)
+		}
+		written <- err
+	}()
+	return nil
+}
+
+// runUntil applies every transaction that committed below lsn, and closes the stream.
+func (s *stream) runUntil(ctx context.Context, lsn offsets.LSN) (err error) {
+	s.until = &lsn
+	for err == nil && !s.done {
+		err = s.advance(ctx, nil)
+	}
+	return s.closeAfter(err)
+}
+
+// closeAfter closes a stream that failed with err, or did not. A failure of the run in flight lies earlier, and wins.
+func (s *stream) closeAfter(err error) error {
+	if earlier := s.close(); earlier != nil {
+		return earlier
+	}
+	return err
+}
+
+// write sends nets, the fold of changes. If the target refuses, each half is
+// tried in turn, so at worst the changes go one by one as the source made them.
+func write(ctx context.Context, session Session, changes []fold.Change, nets []fold.Net) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	err := session.Write(ctx, nets)
+	rejection, rejected := errors.AsType[*Rejection](err)
+	if !rejected {
+		return err
+	}
+	if len(changes) == 1 {
+		return &misfit{change: changes[0], cause: rejection.Cause}
+	}
+	for _, half := range [][]fold.Change{changes[:len(changes)/2], changes[len(changes)/2:]} {
+		if err := write(ctx, session, half, fold.Fold(half)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// A wave joins once a round of catching up is this short, since the next pauses the other tables.
+// On a target that is too slow for that, it joins after mostRounds.
+const (
+	shortRound = 500 * time.Millisecond
+	mostRounds = 10
+)
+
+// wave is the unfinished tables of a route on their way to streaming, beside the main stream.
+type wave struct {
+	tables []*Table // its own copies
+	ids    map[lcr.TableID]bool
+	cancel func()
+	done   chan struct{}
+	err    error
+}
+
+func (w *wave) over() <-chan struct{} {
+	if w == nil {
+		return nil
+	}
+	return w.done
+}
+
+func (w *wave) isOver() bool {
+	select {
+	case <-w.over():
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *wave) has(id lcr.TableID) bool { return w != nil && w.ids[id] }
+
+func (t *tenure) startWave(ctx context.Context) {
+	w := &wave{ids: map[lcr.TableID]bool{}, done: make(chan struct{})}
+	for _, table := range t.roster.unfinished() {
+		w.tables, w.ids[table.ID] = append(w.tables, new(*table)), true
+	}
+	rounds := mostRounds
+	if len(t.roster.streaming()) == 0 {
+		rounds = 1
+	}
+	ctx, w.cancel = context.WithCancel(ctx)
+	t.wave = w
+	go func() {
+		defer close(w.done)
+		if w.err = t.load(ctx, w.tables); w.err == nil {
+			w.err = t.approach(ctx, w.tables, rounds)
+		}
+	}()
+}
+
+func (t *tenure) stopWave() {
+	if t.wave != nil {
+		t.wave.cancel()
+		<-t.wave.done
+		t.wave = nil
+	}
+}
+
+// approach brings loaded tables close behind the main stream, and never past it.
+func (t *tenure) approach(ctx context.Context, tables []*Table, rounds int) error {
+	err := retry.Until(ctx, 5*time.Millisecond, func() (bool, error) {
+		main := t.current().At.Commit
+		return !slices.ContainsFunc(tables, func(table *Table) bool { return main.Before(table.From) }), nil
+	})
+	for round := 0; round < rounds && err == nil; round++ {
+		began := time.Now()
+		if err = t.catchUp(ctx, tables); time.Since(began) < shortRound {
+			break
+		}
+	}
+	return err
+}
+
+// catchUp brings loaded tables to where the main stream is now.
+func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
+	main := t.current()
+	last := slices.MinFunc(tables, func(a, b *Table) int { return a.From.Compare(b.From) })
+	if !last.From.Before(main.At.Commit) {
+		return nil
+	}
+	session, err := t.lease.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	s, err := openStream(ctx, t.topics, main.Source, offsets.Checkpoint{Cursor: offsets.StartAt(last.From), Hint: last.Hint}, tables)
+	if err != nil {
+		return err
+	}
+	s.session = session
+	s.commit = func(ctx context.Context, r run) error {
+		for _, table := range tables {
+			if table.From.Before(r.end.At.Commit) {
+				table.From, table.Hint = r.end.At.Commit, r.end.Hint
+			}
+		}
+		if err := session.Save(ctx, tables...); err != nil {
+			return err
+		}
+		return session.Commit(ctx, nil, false)
+	}
+	return s.runUntil(ctx, main.At.Commit)
+}
+
+// join makes the tables of a wave that is over stream. The main stream is closed, so both end at one checkpoint.
+func (t *tenure) join(ctx context.Context) error {
+	tables, err := t.wave.tables, t.wave.err
+	t.stopWave()
+	if err == nil {
+		err = t.catchUp(ctx, tables)
+	}
+	if err != nil {
+		return t.sendBack(ctx, tables, err)
+	}
+	if err := t.admin.Link(ctx, append(t.roster.streaming(), tables...), tables); err != nil {
+		return err
+	}
+	for _, table := range tables {
+		table.Phase = Streaming
+	}
+	if err := t.admin.Save(ctx, tables...); err != nil {
+		return err
+	}
+	if err := t.admin.Commit(ctx, nil, true); err != nil {
+		return err
+	}
+	zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", t.current().At).Msg("caught up")
+	return t.store(ctx, amendment{save: tables}, nil)
+}
+
+// sendBack has tables loaded again if cause says that the trail cannot follow their load. Any other cause is returned.
+func (t *tenure) sendBack(ctx context.Context, tables []*Table, cause error) error {
+	floor, lost := lostTrail(cause)
+	change, changed := errors.AsType[*schemaChange](cause)
+	if !lost && !changed {
+		return cause
+	}
+	for _, table := range tables {
+		switch {
+		case lost && table.From.Before(floor):
+			table.reloadFrom(floor)
+		case changed && table.ID == change.table:
+			table.reloadFrom(change.at.Next())
+		default:
+			continue
+		}
+		zerolog.Ctx(ctx).Warn().Stringer("table", table.Name).Msg("the trail cannot follow the table's load, so it will be loaded again")
+	}
+	return t.store(ctx, amendment{save: tables}, nil)
+}

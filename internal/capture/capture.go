@@ -1,0 +1,132 @@
+// Package capture follows a source's log into its trail.
+//
+// Claim: the trail lacks nothing that the source has forgotten. The source is
+// confirmed only through transaction boundaries that Kafka has acknowledged,
+// with every batch before them, and each attempt starts where the source was
+// last confirmed. The trail may therefore repeat itself; readers drop repeats.
+package capture
+
+import (
+	"context"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+const confirmEvery = time.Second
+
+// Source is a database with a log.
+type Source interface {
+	// OpenLog prepares the source and takes its log, from where it was last confirmed.
+	OpenLog(ctx context.Context) (Log, error)
+	// Watch keeps the source's listings in step with its catalog, until it fails.
+	Watch(ctx context.Context) error
+}
+
+// Origin says whose log a Log is, and where it starts and ended when it was opened.
+type Origin struct {
+	Source     string
+	Start, End offsets.LSN
+}
+
+// Log is a source's committed changes, in commit order.
+type Log interface {
+	Origin() Origin
+	// Read feeds sink until ctx ends or something fails.
+	Read(ctx context.Context, sink Sink) error
+	// Confirm lets the source forget what lies below lsn, and prompts a Reach. It may run beside Read.
+	Confirm(lsn offsets.LSN) error
+	Close()
+}
+
+// Sink takes what a Log reads.
+type Sink interface {
+	Begin(commit offsets.Commit, origin string)
+	// Change takes a change whose rows are valid only during the call.
+	Change(*lcr.Change) error
+	Commit(end offsets.LSN) error
+	// Reach says that nothing else committed below lsn.
+	Reach(lsn offsets.LSN)
+	// Idle says that the log has nothing more at hand, and whether the source is still working off a backlog.
+	Idle(backlog bool)
+}
+
+// Capture is the loop for one source.
+type Capture struct {
+	Source Source
+	Topics trail.Address
+	// Limit, if set, is the furthest that the source may be confirmed: for a broker that may lose its records.
+	Limit func() offsets.LSN
+}
+
+// Run returns nil when ctx ends, or an error that needs a person.
+func (c *Capture) Run(ctx context.Context) error { return retry.Loop(ctx, c.attempt) }
+
+func (c *Capture) attempt(ctx context.Context) error {
+	topics, err := trail.Open(ctx, c.Topics)
+	if err != nil {
+		return err
+	}
+	defer topics.Close()
+	// Read before the log is opened, so that an honest source is never behind it.
+	last, err := topics.LastBatch(ctx)
+	if err != nil {
+		return err
+	}
+	log, err := c.Source.OpenLog(ctx)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	origin := log.Origin()
+	if err := continues(last, origin); err != nil {
+		return err
+	}
+	zerolog.Ctx(ctx).Info().Stringer("lsn", origin.Start).Msg("capturing")
+
+	group, ctx := errgroup.WithContext(ctx)
+	out := newWriter(ctx, topics, origin)
+	group.Go(func() error { return log.Read(ctx, out) })
+	group.Go(func() error { return retry.Loop(ctx, c.Source.Watch) })
+	group.Go(func() error { return c.keepConfirming(ctx, log, out) })
+	return group.Wait()
+}
+
+// keepConfirming has its own timer, so the source hears from us while Kafka holds up the reading.
+func (c *Capture) keepConfirming(ctx context.Context, log Log, out *writer) error {
+	for {
+		acknowledged, err := out.progress.state()
+		if err != nil {
+			return err
+		}
+		if c.Limit != nil {
+			acknowledged = offsets.Later(log.Origin().Start, offsets.Earlier(acknowledged, c.Limit()))
+		}
+		// After ctx has ended this is the last word, which spares the next start a repeat.
+		if err := log.Confirm(acknowledged); err != nil || ctx.Err() != nil {
+			return err
+		}
+		_ = retry.Sleep(ctx, confirmEvery)
+	}
+}
+
+// continues checks that a log can be the one whose newest batch is last.
+func continues(last *lcr.Batch, origin Origin) error {
+	const wayOut = "run `millrace teardown --yes`, drop the targets' tables and start again"
+	switch {
+	case last == nil:
+	case last.Source != origin.Source:
+		return retry.Stopf("the trail holds the changes of another database (%s; this one is %s): "+
+			"point the site at that database, give this pipeline another name, or %s", last.Source, origin.Source, wayOut)
+	case origin.End.Before(last.To.Commit):
+		return retry.Stopf("the source's log ends at %s but the trail reaches %s, so the source was restored "+
+			"or failed over and lost commits that targets may hold: %s", origin.End, last.To.Commit, wayOut)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+// Package snapshot copies a source's tables into its loads topic, each exactly as it was at one LSN.
+package snapshot
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/loads"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/progress"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// requestsLast is how long a request counts. Its sender repeats it more often than that.
+const requestsLast = 30 * time.Second
+
+// Source is a database whose tables can be copied.
+type Source interface {
+	// Prepare makes the source keep its log from here on, if it does not yet.
+	Prepare(ctx context.Context) error
+	// TakeTurn waits until no other snapshot of this pipeline works on the source.
+	TakeTurn(ctx context.Context) (Turn, error)
+}
+
+// Turn is the sole right to write a source's markers.
+type Turn interface {
+	// Inventory brings the listings up to date and returns them, at an LSN above any earlier one's.
+	Inventory(ctx context.Context) (*lcr.Inventory, error)
+	// Freeze opens a view of those tables that still exist.
+	Freeze(ctx context.Context, tables []lcr.TableID) (View, error)
+	Close()
+}
+
+// View shows tables with every transaction that committed below one LSN, and no other.
+type View interface {
+	LSN() offsets.LSN
+	Tables() []lcr.Table
+	// Parts splits a table into one or more ranges that can be read side by side.
+	Parts(table *lcr.Table) []Part
+	NewReader(ctx context.Context) (Reader, error)
+	Close()
+}
+
+// Part is a range of a table, in units of the engine's choosing.
+type Part struct {
+	Table    *lcr.Table
+	From, To int64
+	Last     bool // it also takes whatever lies beyond To
+}
+
+// Reader reads one part at a time.
+type Reader interface {
+	// Copy writes whole rows, as lcr.Chunk holds them. It returns ErrChanged if the view no longer shows the table.
+	Copy(ctx context.Context, part Part, rows io.Writer) error
+	Close()
+}
+
+// Snapshot is the loop for one source.
+type Snapshot struct {
+	Source  Source
+	Topics  trail.Address
+	Console *progress.Console
+}
+
+// Serve answers requests. It returns nil when ctx ends, or an error that needs a person.
+func (s *Snapshot) Serve(ctx context.Context) error {
+	return s.persist(ctx, func(ctx context.Context, topics *trail.Topics) error {
+		requests, err := topics.ReadRequests(time.Now().Add(-requestsLast))
+		if err != nil {
+			return err
+		}
+		defer requests.Close()
+		zerolog.Ctx(ctx).Info().Msg("waiting for requests")
+		for {
+			record, err := requests.Next(ctx)
+			if err != nil {
+				return err
+			}
+			if request, ok := record.Value.(*lcr.Request); ok {
+				if err := s.inTurn(ctx, topics, func(r *round) error { return r.serve(ctx, request) }); err != nil {
+					return err
+				}
+			}
+		}
+	})
+}
+
+// Once loads every table, except those that an interrupted load has finished.
+func (s *Snapshot) Once(ctx context.Context) (Report, error) {
+	var report Report
+	var floor *offsets.LSN
+	began := time.Now()
+	err := s.persist(ctx, func(ctx context.Context, topics *trail.Topics) error {
+		return s.inTurn(ctx, topics, func(r *round) (err error) {
+			if floor == nil {
+				floor = new(r.ledger.LastDone.Next())
+			}
+			report, err = r.loadAll(ctx, *floor)
+			return err
+		})
+	})
+	if err == nil && report.Tables == nil {
+		err = ctx.Err()
+	}
+	report.Elapsed = time.Since(began)
+	return report, err
+}
+
+func (s *Snapshot) persist(ctx context.Context, work func(context.Context, *trail.Topics) error) error {
+	return retry.Loop(ctx, func(ctx context.Context) error {
+		topics, err := trail.Open(ctx, s.Topics)
+		if err != nil {
+			return err
+		}
+		defer topics.Close()
+		if err := s.Source.Prepare(ctx); err != nil {
+			return err
+		}
+		return work(ctx, topics)
+	})
+}
+
+func (s *Snapshot) inTurn(ctx context.Context, topics *trail.Topics, work func(*round) error) error {
+	turn, err := s.Source.TakeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
+	r := &round{turn: turn, topics: topics, console: s.Console, ledger: new(loads.Ledger)}
+	markers, err := topics.ReadMarkers(ctx, r.ledger.Add)
+	if err != nil {
+		return err
+	}
+	markers.Close()
+	return work(r)
+}
