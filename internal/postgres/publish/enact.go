@@ -54,7 +54,7 @@ func (p Publisher) enactTogether(ctx context.Context, conn *pgx.Conn, s state, p
 		return p.writeListings(ctx, conn, changes)
 	})
 	if err != nil {
-		return busyOn(err, undefinedTable, undefinedSchema)
+		return asBusy(err)
 	}
 	for _, c := range changes {
 		if c.listing == removeListing || c.listing == raiseListing && c.table.Listed != nil {

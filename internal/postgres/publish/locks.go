@@ -45,9 +45,13 @@ const (
 // errBusy ends a pass that someone else's locks or DDL kept from finishing.
 var errBusy = errors.New("the source is busy")
 
-// busyOn turns the given SQLSTATEs, and a lock that was not granted, into errBusy.
-func busyOn(err error, states ...string) error {
-	if slices.Contains(append(states, lockNotAvailable, deadlockDetected), session.State(err)) {
+// contention is a lock that was not granted, or a name from the catalog that has gone since.
+// The bookkeeping tables can go too, in another pipeline's teardown.
+var contention = []string{lockNotAvailable, deadlockDetected, undefinedTable, undefinedSchema}
+
+// asBusy turns contention, and any further SQLSTATEs, into errBusy.
+func asBusy(err error, further ...string) error {
+	if slices.Contains(slices.Concat(contention, further), session.State(err)) {
 		return fmt.Errorf("%w: %s", errBusy, err.Error())
 	}
 	return err
@@ -73,7 +77,7 @@ func (p Publisher) exclusively(ctx context.Context, conn *pgx.Conn, work func() 
 // persist repeats pass while the source is busy. Other processes get their turn in the pauses.
 func (p Publisher) persist(ctx context.Context, conn *pgx.Conn, pass func() error) error {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := p.exclusively(ctx, conn, pass)
+		err := asBusy(p.exclusively(ctx, conn, pass))
 		if !errors.Is(err, errBusy) {
 			return err
 		}
@@ -90,7 +94,7 @@ const flushLocally = "SET LOCAL synchronous_commit = local"
 // withBooks runs work in a transaction that has the bookkeeping tables to itself,
 // among all pipelines. The server ends it if this process freezes while it holds locks.
 func withBooks(ctx context.Context, conn *pgx.Conn, work func() error) error {
-	begin := script("BEGIN READ WRITE", flushLocally, "SET LOCAL idle_in_transaction_session_timeout = '3s'",
+	begin := script("BEGIN", flushLocally, "SET LOCAL idle_in_transaction_session_timeout = '3s'",
 		fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, 0)", booksLock), setLockTimeout(tableLockTimeout))
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: begin}, func(pgx.Tx) error { return work() })
 }

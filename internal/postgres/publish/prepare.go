@@ -76,7 +76,7 @@ func (p Publisher) RenewSlot(ctx context.Context, conn *pgx.Conn) (renewed bool,
 		if err := dropSlot(ctx, conn, s); err != nil || !s.Installed {
 			return err
 		}
-		return busyOn(withBooks(ctx, conn, func() error { return execute(ctx, conn, p.setStage(pending)) }))
+		return p.recordStage(ctx, conn, pending)
 	})
 	if err != nil || !renewed {
 		return false, err
@@ -95,8 +95,7 @@ func (p Publisher) converge(ctx context.Context, conn *pgx.Conn, mayCreate bool)
 func (p Publisher) pass(ctx context.Context, conn *pgx.Conn, mayCreate bool) error {
 	pl, err := p.survey(ctx, conn)
 	if err != nil {
-		// Another pipeline's teardown may have taken the bookkeeping tables with it.
-		return busyOn(err, undefinedTable, undefinedSchema)
+		return err
 	}
 	if err := p.admit(ctx, conn, pl, mayCreate); err != nil {
 		return err
@@ -131,9 +130,13 @@ func (p Publisher) admit(ctx context.Context, conn *pgx.Conn, pl plan, mayCreate
 	case errors.Is(err, ErrNotPrepared) && mayCreate:
 		return refuse(pl.findings)
 	case errors.Is(err, ErrSlotLost) && pl.state.Stage == ready:
-		return errors.Join(err, withBooks(ctx, conn, func() error { return execute(ctx, conn, p.setStage(lost)) }))
+		return errors.Join(err, p.recordStage(ctx, conn, lost))
 	}
 	return err
+}
+
+func (p Publisher) recordStage(ctx context.Context, conn *pgx.Conn, to stage) error {
+	return withBooks(ctx, conn, func() error { return execute(ctx, conn, p.setStage(to)) })
 }
 
 func (p Publisher) setUp(ctx context.Context, conn *pgx.Conn) error {
@@ -151,5 +154,5 @@ func (p Publisher) setUp(ctx context.Context, conn *pgx.Conn) error {
 		return nil
 	})
 	// A pipeline that has this database as its target also creates the schema.
-	return busyOn(err, duplicateSchema, uniqueViolation)
+	return asBusy(err, duplicateSchema, uniqueViolation)
 }

@@ -60,11 +60,6 @@ func Identity(ctx context.Context, conn *pgx.Conn) (string, error) {
 	return identity, nil
 }
 
-// Identity is the function of that name.
-func (Publisher) Identity(ctx context.Context, conn *pgx.Conn) (string, error) {
-	return Identity(ctx, conn)
-}
-
 // Mark commits a logical message. A reader whose position is above the
 // returned LSN has every transaction that was committed before the call.
 func (p Publisher) Mark(ctx context.Context, conn *pgx.Conn) (offsets.LSN, error) {
@@ -105,11 +100,11 @@ func (p Publisher) createSlot(ctx context.Context, conn *pgx.Conn, s state) erro
 	if s.SlotsPublicationID != 0 {
 		reason = session.Literal(reasonNewSlot)
 	}
-	return busyOn(withBooks(ctx, conn, func() error {
+	return withBooks(ctx, conn, func() error {
 		return execute(ctx, conn,
 			"UPDATE millrace.published SET since = pg_current_wal_insert_lsn(), reason = "+reason+" WHERE NOT removed AND "+p.ownRows(),
 			fmt.Sprintf("UPDATE millrace.publishers SET stage = '%s', publication = %d WHERE %s", ready, s.Publication.ID, p.ownRows()))
-	}))
+	})
 }
 
 // dropSlot allows the server a moment to notice that a reader has just gone.

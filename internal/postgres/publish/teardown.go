@@ -30,7 +30,7 @@ func (p Publisher) Teardown(ctx context.Context, conn *pgx.Conn) error {
 		if err := p.restoreIdentities(ctx, conn); err != nil {
 			return err
 		}
-		return busyOn(withBooks(ctx, conn, func() error { return p.unregister(ctx, conn) }))
+		return withBooks(ctx, conn, func() error { return p.unregister(ctx, conn) })
 	})
 }
 
@@ -39,7 +39,7 @@ func (p Publisher) withdraw(ctx context.Context, conn *pgx.Conn, s state) error 
 	if s.Installed {
 		statements = append(statements, "DELETE FROM millrace.published WHERE "+p.ownRows())
 	}
-	return busyOn(withBooks(ctx, conn, func() error { return execute(ctx, conn, statements...) }))
+	return withBooks(ctx, conn, func() error { return execute(ctx, conn, statements...) })
 }
 
 func (p Publisher) restoreIdentities(ctx context.Context, conn *pgx.Conn) error {
