@@ -57,9 +57,10 @@ func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, tables 
 
 func (f *filling) provide(table *Table) Step {
 	return func(ctx context.Context, session Session) error {
-		table.Phase, table.Rows = Loading, 0
+		definition := f.load.Definition(table.ID)
+		table.Name, table.Phase, table.Rows = definition.Name, Loading, 0
 		table.LoadedAt, table.From, table.Hint = f.load.LSN, f.load.LSN, f.load.Trail
-		if err := session.Provide(ctx, table, f.load.Definition(table.ID)); err != nil {
+		if err := session.Provide(ctx, table, definition); err != nil {
 			return err
 		}
 		return session.Commit(ctx, nil, false)

@@ -1,9 +1,10 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -17,6 +18,10 @@ import (
 // durableEvery is how often a Buffer hears of progress, which costs the target a flush of its log.
 const durableEvery = time.Second
 
+// errWaveOutdated ends a tenure, since only a new lease makes sure that a wave's last commit has landed or never will.
+// The next tenure meets the cause again before it starts a wave.
+var errWaveOutdated = errors.New("the source changed under a load, which starts again")
+
 // tenure is a route for as long as one lease lasts. It keeps nothing that the target does not.
 type tenure struct {
 	*Route
@@ -25,19 +30,14 @@ type tenure struct {
 	admin  Session // for the roster, while the main stream's session may be inside a transaction
 	roster roster
 
-	wave     *wave
-	waveOwed bool // tables are unfinished and no wave has them
+	wave *wave
 
-	mu       sync.Mutex // guards what the main stream's writer shares
-	progress Progress
-	settled  bool // every table is streaming
+	// The main stream's writer shares these.
+	progress atomic.Pointer[Progress]
+	settled  atomic.Bool // every table is streaming
 }
 
-func (t *tenure) current() Progress {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.progress
-}
+func (t *tenure) current() Progress { return *t.progress.Load() }
 
 func (t *tenure) run(ctx context.Context) (err error) {
 	if t.admin, err = t.lease.Open(ctx); err != nil {
@@ -59,7 +59,7 @@ func (t *tenure) run(ctx context.Context) (err error) {
 				err = earlier
 			}
 		} else if floor, lost := lostTrail(err); lost && len(t.roster.streaming()) == 0 {
-			if err = t.reread(ctx); err == nil {
+			if err = errWaveOutdated; t.wave == nil {
 				err = t.takeInventory(ctx, floor)
 			}
 		}
@@ -69,41 +69,31 @@ func (t *tenure) run(ctx context.Context) (err error) {
 	}
 }
 
-// reread stops the wave and takes the tables' states from the target.
-func (t *tenure) reread(ctx context.Context) error {
-	t.stopWave()
+// resume takes up the stored state, with a new inventory if the tables must be chosen again.
+func (t *tenure) resume(ctx context.Context) error {
 	state, err := t.admin.State(ctx)
 	if err != nil {
 		return err
 	}
+	t.progress.Store(cmp.Or(state.Progress, new(Progress)))
 	t.roster = newRoster(t.Tables, state.Tables)
-	if state.Progress != nil && t.current().Source == "" {
-		t.progress = *state.Progress
-	}
-	return t.store(ctx, amendment{}, nil)
-}
-
-// resume takes up the stored state, with a new inventory if the tables must be chosen again.
-func (t *tenure) resume(ctx context.Context) error {
-	if err := t.reread(ctx); err != nil {
-		return err
-	}
-	if lapsed := t.roster.lapsed(); len(lapsed) > 0 && t.progress.Source != "" {
+	t.noteRoster()
+	if lapsed := t.roster.lapsed(); len(lapsed) > 0 {
 		for _, table := range lapsed {
 			zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Msg("the table is gone from the target or from the route")
 		}
-		unchosen := t.progress
+		unchosen := t.current()
 		unchosen.Selection = ""
 		if err := t.store(ctx, amendment{forget: lapsed}, &unchosen); err != nil {
 			return err
 		}
 	}
-	if t.progress.Selection == SelectionKey(t.Tables) {
+	if t.current().Selection == SelectionKey(t.Tables) {
 		return nil
 	}
 	var floor offsets.LSN
 	if len(t.roster.streaming()) > 0 {
-		floor = t.progress.At.Commit
+		floor = t.current().At.Commit
 	}
 	return t.takeInventory(ctx, floor)
 }
@@ -150,16 +140,14 @@ func (t *tenure) store(ctx context.Context, a amendment, progress *Progress) err
 		return err
 	}
 	t.roster.amend(a)
-	unfinished := len(t.roster.unfinished()) > 0
-	t.waveOwed = unfinished
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.settled = !unfinished; progress != nil {
-		t.progress = *progress
+	t.noteRoster()
+	if progress != nil {
+		t.progress.Store(progress)
 	}
 	return nil
 }
+
+func (t *tenure) noteRoster() { t.settled.Store(len(t.roster.unfinished()) == 0) }
 
 // follow runs the main stream until the wave is ready to join or, if until is set, to that boundary.
 func (t *tenure) follow(ctx context.Context, until *offsets.LSN) error {
@@ -187,7 +175,7 @@ func (t *tenure) follow(ctx context.Context, until *offsets.LSN) error {
 	}
 	for err == nil && !t.wave.isOver() {
 		// Listings still unread could rule out the loads that a wave would choose.
-		if t.wave == nil && t.waveOwed && main.seenOpeningEnd() {
+		if t.wave == nil && !t.settled.Load() && main.seenOpeningEnd() {
 			t.startWave(ctx)
 		}
 		err = main.advance(ctx, t.wave.over())
@@ -198,9 +186,7 @@ func (t *tenure) follow(ctx context.Context, until *offsets.LSN) error {
 func (t *tenure) committer(session Session) func(context.Context, run) error {
 	var durableAt time.Time
 	return func(ctx context.Context, r run) error {
-		t.mu.Lock()
-		progress, release := t.progress, t.settled && t.Buffer != nil && time.Since(durableAt) >= durableEvery
-		t.mu.Unlock()
+		progress, release := t.current(), t.Buffer != nil && t.settled.Load() && time.Since(durableAt) >= durableEvery
 		progress.Checkpoint, progress.AsOf = *r.end, time.Now()
 		if r.latest != 0 {
 			progress.AsOf = time.UnixMicro(r.latest)
@@ -208,9 +194,7 @@ func (t *tenure) committer(session Session) func(context.Context, run) error {
 		if err := session.Commit(ctx, &progress, r.marked || release); err != nil {
 			return err
 		}
-		t.mu.Lock()
-		t.progress = progress
-		t.mu.Unlock()
+		t.progress.Store(&progress)
 		if release {
 			durableAt = time.Now()
 			t.Buffer.Applied(progress.Checkpoint)
@@ -229,10 +213,7 @@ func (t *tenure) relisted(ctx context.Context, listing lcr.Listing, at offsets.L
 		return nil
 	}
 	if t.wave.has(listing.ID) {
-		if err := t.reread(ctx); err != nil {
-			return err
-		}
-		a = t.roster.relist(listing)
+		return errWaveOutdated
 	}
 	return t.store(ctx, a, nil)
 }

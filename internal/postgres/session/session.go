@@ -132,3 +132,12 @@ func Table(name lcr.Name) string { return Identifier(name.Schema, name.Table) }
 
 // Literal quotes text for SQL, where a statement takes no parameters.
 func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// Columns quotes and lists columns' names for SQL.
+func Columns(columns []lcr.Column) string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = Identifier(column.Name)
+	}
+	return strings.Join(names, ", ")
+}

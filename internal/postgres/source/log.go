@@ -1,0 +1,151 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/capture"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	objectInUse = "55006"
+	slotPoll    = 100 * time.Millisecond
+)
+
+var replication = session.Settings{"replication": "database", "wal_sender_timeout": "30s"}
+
+// decodingMemory keeps a large transaction from spilling to the source's disk,
+// within what the server is sized for. It is used only while such a transaction is decoded.
+const decodingMemory = `
+	SELECT set_config('logical_decoding_work_mem', greatest(setting::bigint,
+		least(1024 * 1024, pg_size_bytes(current_setting('shared_buffers')) / 2048))::text, false)
+	FROM pg_settings WHERE name = 'logical_decoding_work_mem' AND source NOT IN ('client', 'user', 'database', 'database user')`
+
+// log is a walsender that holds the pipeline's slot.
+type log struct {
+	conn      *pgconn.PgConn
+	socket    *socket
+	publisher publish.Publisher
+	origin    capture.Origin
+}
+
+// OpenLog implements capture.Source.
+func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
+	l := &log{publisher: s.Publisher}
+	err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		if err := s.Publisher.Prepare(ctx, conn); err != nil {
+			return err
+		}
+		zerolog.Ctx(ctx).Info().Str("version", conn.PgConn().ParameterStatus("server_version")).Msg("connected to the source")
+		if err := l.takeSlot(ctx, s, conn); err != nil {
+			return err
+		}
+		// Only now that the slot is ours can nobody move it.
+		slot, err := s.Publisher.Slot(ctx, conn)
+		l.origin = capture.Origin{Source: slot.Source, Start: slot.Confirmed, End: slot.Current}
+		return err
+	})
+	if err != nil {
+		if l.conn != nil {
+			l.Close()
+		}
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *log) takeSlot(ctx context.Context, s *Source, conn *pgx.Conn) error {
+	waits := 0
+	return retry.Until(ctx, slotPoll, func() (bool, error) {
+		slot, err := s.Publisher.Slot(ctx, conn)
+		if err != nil || !slot.Active {
+			if err == nil {
+				err = l.start(ctx, s.URL, slot)
+			}
+			if session.State(err) != objectInUse {
+				return true, err
+			}
+			l.Close()
+		}
+		if waits++; waits == int(time.Second/slotPoll) {
+			zerolog.Ctx(ctx).Info().Str("slot", slot.Name).Msg("another capture is reading the source: standing by")
+		}
+		return false, nil
+	})
+}
+
+func (l *log) start(ctx context.Context, url string, slot publish.Slot) (err error) {
+	config, err := session.Config(url, session.Qualified, replication)
+	if err != nil {
+		return err
+	}
+	config.DialFunc = dialSocket(config.DialFunc)
+	if l.conn, err = pgconn.ConnectConfig(ctx, &config.Config); err != nil {
+		return err
+	}
+	l.socket = socketOf(l.conn)
+	if err := l.conn.Exec(ctx, decodingMemory).Close(); err != nil {
+		return err
+	}
+	const whereConfirmed = 0
+	return pglogrepl.StartReplication(ctx, l.conn, slot.Name, whereConfirmed, pglogrepl.StartReplicationOptions{
+		Mode: pglogrepl.LogicalReplication,
+		PluginArgs: []string{
+			"proto_version '1'", "messages 'true'",
+			"publication_names " + session.Literal(session.Identifier(slot.Publication)),
+		},
+	})
+}
+
+func (l *log) Origin() capture.Origin { return l.origin }
+
+func (l *log) Close() { session.Close(l.conn) }
+
+func (l *log) Confirm(lsn offsets.LSN) error {
+	at := pglogrepl.LSN(lsn.Low)
+	if err := l.socket.SetWriteDeadline(time.Now().Add(longestSilence)); err != nil {
+		return err
+	}
+	return pglogrepl.SendStandbyStatusUpdate(context.Background(), l.conn, pglogrepl.StandbyStatusUpdate{
+		WALWritePosition: at, WALFlushPosition: at, WALApplyPosition: at, ReplyRequested: true,
+	})
+}
+
+func (l *log) Read(ctx context.Context, sink capture.Sink) error {
+	decoder := newDecoder(l.publisher, sink)
+	defer l.socket.pace(ctx, func() bool {
+		sink.Idle(decoder.backlog)
+		return decoder.backlog
+	})()
+	frontend := l.conn.Frontend()
+	for {
+		message, err := frontend.Receive()
+		switch message := message.(type) {
+		case *pgproto3.CopyData:
+			err = decoder.frame(message.Data)
+		case *pgproto3.ErrorResponse:
+			err = pgconn.ErrorResponseToPgError(message)
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			err = io.EOF
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return errors.New("the source ended the stream")
+		}
+		if err != nil {
+			return fmt.Errorf("read the source's log: %w", err)
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/snapshot"
+)
+
+// undefinedStates say that a table, its schema or a column has gone since the snapshot.
+var undefinedStates = []string{"42P01", "3F000", "42703"}
+
+// reader copies each part in a transaction of its own, so that a migration never waits for a whole load.
+type reader struct {
+	conn     *pgconn.PgConn
+	snapshot string
+}
+
+func (v *view) NewReader(ctx context.Context) (snapshot.Reader, error) {
+	config, err := session.Config(v.source.URL, session.Qualified, session.Settings{"max_parallel_workers_per_gather": "0"})
+	if err != nil {
+		return nil, err
+	}
+	config.DialFunc = dialSocket(config.DialFunc)
+	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	return &reader{conn: conn, snapshot: v.snapshot}, err
+}
+
+func (r *reader) Close() { session.Close(r.conn) }
+
+func (r *reader) Copy(ctx context.Context, part snapshot.Part, rows io.Writer) error {
+	err := r.lock(ctx, part)
+	if err == nil {
+		_, err = r.conn.CopyTo(ctx, rows, copyStatement(part))
+	}
+	if slices.Contains(undefinedStates, session.State(err)) {
+		err = snapshot.ErrChanged
+	}
+	if endErr := r.conn.Exec(ctx, "ROLLBACK").Close(); err == nil {
+		err = endErr
+	}
+	return err
+}
+
+// lock begins the part's transaction. A table that was rewritten since the
+// snapshot would read as empty, so its file must be the one that the snapshot's catalog names.
+func (r *reader) lock(ctx context.Context, part snapshot.Part) error {
+	name := session.Table(part.Table.Name)
+	results, err := r.conn.Exec(ctx, fmt.Sprintf(`
+		BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s; LOCK ONLY %s IN ACCESS SHARE MODE;
+		SELECT FROM pg_class WHERE oid = %d AND oid = %s::regclass AND relfilenode = pg_relation_filenode(oid)`,
+		session.Literal(r.snapshot), name, part.Table.ID, session.Literal(name))).ReadAll()
+	if err == nil && results[len(results)-1].CommandTag.RowsAffected() != 1 {
+		return snapshot.ErrChanged
+	}
+	return err
+}
+
+func copyStatement(part snapshot.Part) string {
+	where := fmt.Sprintf("ctid >= '(%d,0)'", part.From)
+	if !part.Last {
+		where += fmt.Sprintf(" AND ctid < '(%d,0)'", part.To)
+	}
+	return fmt.Sprintf("COPY (SELECT %s FROM ONLY %s WHERE %s) TO STDOUT",
+		session.Columns(part.Table.Written()), session.Table(part.Table.Name), where)
+}

@@ -1,0 +1,66 @@
+// Package source reads a PostgreSQL database: its log for capture, and its tables for snapshot.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// watchEvery is how soon a new or changed table is noticed.
+const watchEvery = 2 * time.Second
+
+// Source is one pipeline's view of one database.
+type Source struct {
+	URL       string
+	Publisher publish.Publisher
+}
+
+func (s *Source) connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := session.Connect(ctx, s.URL, session.Qualified)
+	if err != nil {
+		return nil, fmt.Errorf("site %s: %w", s.Publisher.Site, err)
+	}
+	return conn, nil
+}
+
+// With runs work on a connection of its own, as the publisher's methods need it.
+func (s *Source) With(ctx context.Context, work func(context.Context, *pgx.Conn) error) error {
+	conn, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close(conn)
+	return work(ctx, conn)
+}
+
+// Prepare implements snapshot.Source.
+func (s *Source) Prepare(ctx context.Context) error { return s.With(ctx, s.Publisher.Prepare) }
+
+// Watch implements capture.Source.
+func (s *Source) Watch(ctx context.Context) error {
+	return s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		var reported string
+		for retry.Sleep(ctx, watchEvery) == nil {
+			// A new table that cannot be published is no reason to stop the others.
+			switch err := s.Publisher.Sync(ctx, conn); {
+			case err == nil:
+				reported = ""
+			case !errors.Is(err, publish.ErrUnfit):
+				return err
+			case err.Error() != reported:
+				reported = err.Error()
+				zerolog.Ctx(ctx).Error().Err(err).Msg("some tables are not being replicated")
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,146 @@
+// Package target writes a route's tables and state to a PostgreSQL database.
+//
+// Fencing rests on three advisory locks. The lease's connection holds the
+// route's lock and one with a random key. Each session takes a shared lock on
+// the route's work, and then checks that the random lock is still held. A
+// successor gets the route's lock only after the old lease has died, when no
+// old session can pass that check any more; it ends those that already have,
+// and reads the state only once it has had the work lock to itself.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	pingEvery = 2 * time.Second
+	// silenceLimit is how long a frozen or cut-off process keeps its route.
+	silenceLimit = 10 * time.Second
+)
+
+var errLeaseLost = errors.New("the route's lease on the target was lost")
+
+// Target is one route's view of one database.
+type Target struct {
+	URL, Site string
+	// Pipeline and From, the source's site, name the route.
+	Pipeline, From string
+}
+
+func (t *Target) route() string { return t.Pipeline + "." + t.From }
+
+func (t *Target) connect(ctx context.Context, extra ...session.Settings) (*pgx.Conn, error) {
+	conn, err := session.Connect(ctx, t.URL, extra...)
+	if err != nil {
+		return nil, fmt.Errorf("site %s: %w", t.Site, err)
+	}
+	return conn, nil
+}
+
+type lease struct {
+	*Target
+	conn  *pgx.Conn
+	token int64
+}
+
+// Acquire implements apply.Target.
+func (t *Target) Acquire(ctx context.Context) (apply.Lease, error) {
+	conn, err := t.connect(ctx, session.Settings{"idle_session_timeout": silenceLimit.String()})
+	if err != nil {
+		return nil, err
+	}
+	l := &lease{Target: t, conn: conn, token: rand.Int64()}
+	if err := l.acquire(ctx); err != nil {
+		session.Close(conn)
+		return nil, err
+	}
+	return l, nil
+}
+
+func (t *Target) routeLock() int64 { return session.LockKey("route", t.route()) }
+
+func (t *Target) workLock() int64 { return session.LockKey("work", t.route()) }
+
+// holders selects the processes that hold the advisory lock $1 in this database.
+const holders = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
+	AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+	AND (classid::bigint << 32 | objid::bigint) = $1`
+
+func (l *lease) acquire(ctx context.Context) error {
+	if err := l.requireFit(ctx, l.conn); err != nil {
+		return err
+	}
+	if err := session.AwaitLock(ctx, l.conn, l.routeLock(), "another apply holds the route: standing by"); err != nil {
+		return err
+	}
+	var fence pgx.Batch
+	fence.Queue("SELECT pg_advisory_lock($1)", l.token)
+	fence.Queue("SELECT pg_terminate_backend(pid) "+holders, l.workLock())
+	fence.Queue("SELECT pg_advisory_xact_lock($1)", l.workLock())
+	if err := l.conn.SendBatch(ctx, &fence).Close(); err != nil {
+		return fmt.Errorf("fence the route's last holder: %w", err)
+	}
+	return l.register(ctx, l.conn)
+}
+
+func (l *lease) Hold(ctx context.Context) error {
+	for retry.Sleep(ctx, pingEvery) == nil {
+		// Cancelling a ping would cost the connection, which Close still needs.
+		ping, cancel := context.WithTimeout(context.WithoutCancel(ctx), silenceLimit)
+		err := l.conn.Ping(ping)
+		if cancel(); err != nil {
+			return fmt.Errorf("%w: %s", errLeaseLost, err.Error())
+		}
+	}
+	return nil
+}
+
+func (l *lease) Close(cause error) {
+	if cause != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), silenceLimit)
+		defer cancel()
+		// The caller logs the cause too, so a failure here loses nothing.
+		_, _ = l.conn.Exec(ctx, "UPDATE millrace.checkpoints SET error = $2 WHERE route = $1", l.route(), printable(cause.Error()))
+	}
+	session.Close(l.conn)
+}
+
+// writing turns off triggers and foreign keys, whose effects the source already sends. A commit waits for
+// the disk only where asked: rows and checkpoint are lost together, and the trail still has them.
+var writing = session.Settings{
+	"session_replication_role": "replica",
+	"synchronous_commit":       "off",
+	"plan_cache_mode":          "force_generic_plan",
+	"client_min_messages":      "error",
+}
+
+func (l *lease) Open(ctx context.Context) (apply.Session, error) {
+	conn, err := l.connect(ctx, writing)
+	if err != nil {
+		return nil, err
+	}
+	var join pgx.Batch
+	join.Queue("SELECT pg_advisory_lock_shared($1)", l.workLock())
+	join.Queue("SELECT NOT pg_try_advisory_xact_lock_shared($1)", l.token).QueryRow(func(row pgx.Row) error {
+		var held bool
+		if err := row.Scan(&held); err != nil || held {
+			return err
+		}
+		return errLeaseLost
+	})
+	if err := conn.SendBatch(ctx, &join).Close(); err != nil {
+		session.Close(conn)
+		return nil, err
+	}
+	return newWriter(l.Target, conn), nil
+}

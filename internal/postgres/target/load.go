@@ -1,0 +1,151 @@
+package target
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/ddl"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// indexMemory lets an index of some millions of rows be sorted in memory.
+const indexMemory = `SELECT set_config('maintenance_work_mem', greatest(setting::bigint,
+		least(256 * 1024, pg_size_bytes(current_setting('shared_buffers')) / 4096))::text, true)
+	FROM pg_settings WHERE name = 'maintenance_work_mem' AND source = 'default'`
+
+func (w *writer) Provide(ctx context.Context, table *apply.Table, definition *lcr.Table) error {
+	if err := w.exec(ctx, lockCatalog); err != nil {
+		return err
+	}
+	if err := w.undoLoad(ctx, table); err != nil {
+		return err
+	}
+	exists, err := w.admit(ctx, w.conn, definition.Name, table.ID)
+	if err != nil {
+		return err
+	}
+	if exists {
+		_, err = readShape(ctx, w.conn, fold.NewTable(definition))
+	} else {
+		err = ddl.Create(ctx, w.tx, definition)
+	}
+	if err != nil {
+		return err
+	}
+	table.Definition, table.Created = definition, !exists
+	if err := w.Save(ctx, table); err != nil {
+		return err
+	}
+	return w.exec(ctx, "UPDATE millrace.tables SET (relation, created, definition) = ($3::text::regclass, $4, $5) WHERE route = $1 AND table_id = $2",
+		w.route(), table.ID, session.Table(definition.Name), table.Created, definition)
+}
+
+// admit reports whether the target has a table of that name, and returns a final error if a load may not fill it.
+func (t *Target) admit(ctx context.Context, conn *pgx.Conn, name lcr.Name, id lcr.TableID) (exists bool, err error) {
+	var plain bool
+	var owner *string
+	err = conn.QueryRow(ctx, `
+		SELECT c.relkind = 'r', (SELECT min(route) FROM millrace.tables WHERE relation = c.oid AND (route, table_id) <> ($3, $4))
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2`,
+		name.Schema, name.Table, t.route(), id).Scan(&plain, &owner)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return false, nil
+	case err != nil:
+		return false, err
+	case !plain:
+		return true, retry.Stopf("the target's %s is not a plain table: drop or rename it, or leave it out of the route", name)
+	case owner != nil:
+		return true, retry.Stopf("the target's table %s is already filled by route %s: drop or rename it, or leave it out of this route", name, *owner)
+	}
+	return true, requireEmpty(ctx, conn, name)
+}
+
+func requireEmpty(ctx context.Context, conn *pgx.Conn, name lcr.Name) error {
+	var hasRows bool
+	if err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM ONLY "+session.Table(name)+")", pgx.QueryExecModeExec).Scan(&hasRows); err != nil {
+		return fmt.Errorf("read the target's table %s: %w", name, err)
+	}
+	if hasRows {
+		return retry.Stopf("the target's table %s already holds rows, and Millrace never empties one unasked: "+
+			"if they can go, run TRUNCATE %s there and start again; if not, leave the table out of the route", name, session.Table(name))
+	}
+	return nil
+}
+
+// undoLoad removes what an unfinished load has put in the target.
+func (w *writer) undoLoad(ctx context.Context, table *apply.Table) error {
+	switch {
+	case table.Definition == nil || table.Missing || table.Phase == apply.Streaming:
+		return nil
+	case table.Created:
+		return ddl.Drop(ctx, w.tx, table.Definition)
+	}
+	return w.empty(ctx, table.Definition.Name)
+}
+
+func (w *writer) Forget(ctx context.Context, table *apply.Table) error {
+	if err := w.exec(ctx, "DELETE FROM millrace.tables WHERE route = $1 AND table_id = $2", w.route(), table.ID); err != nil {
+		return err
+	}
+	return w.undoLoad(ctx, table)
+}
+
+func (w *writer) Copy(ctx context.Context, table *apply.Table, chunk *lcr.Chunk) error {
+	tag, err := w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(chunk.Data), copyStatement(table.Definition))
+	if err != nil {
+		return withDetail(err)
+	}
+	return checkCount(tag, int(chunk.Rows))
+}
+
+// Indexing implements apply.Target.
+func (t *Target) Indexing(table *apply.Table) (steps []apply.Step) {
+	if !table.Created {
+		return nil
+	}
+	for _, statement := range ddl.IndexStatements(table.Definition) {
+		steps = append(steps, func(ctx context.Context, on apply.Session) error {
+			return withDetail(on.(*writer).conn.PgConn().Exec(ctx, indexMemory+";"+statement).Close())
+		})
+	}
+	return steps
+}
+
+func (w *writer) Finish(ctx context.Context, table *apply.Table) error {
+	if statements := ddl.FinishStatements(table.Definition); table.Created && len(statements) > 0 {
+		return withDetail(w.exec(ctx, strings.Join(statements, ";\n")))
+	}
+	return nil
+}
+
+func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
+	definitions := make([]lcr.Table, len(all))
+	for i, table := range all {
+		definitions[i] = *table.Definition
+	}
+	var created []lcr.TableID
+	for _, table := range fresh {
+		if table.Created {
+			created = append(created, table.ID)
+		}
+	}
+	if err := w.exec(ctx, lockCatalog); err != nil {
+		return err
+	}
+	warnings, err := ddl.Link(ctx, w.conn, definitions, created)
+	for _, warning := range warnings {
+		zerolog.Ctx(ctx).Warn().Msg(warning)
+	}
+	return withDetail(err)
+}

@@ -1,0 +1,96 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// shape is a table as the target has it.
+type shape struct {
+	*fold.Table
+	name    string   // quoted
+	columns []column // as Table.Written
+	// statements caches SQL, by a code for what it does.
+	statements map[string]string
+}
+
+type column struct {
+	Name string
+	Type string // with its modifier, as a definition spells it
+	// Cast has no modifier. An explicit cast to one would cut a value short in silence, where an assignment fails.
+	Cast           string
+	Generated      bool
+	IdentityAlways bool
+	Equals         string // the operator of the key's index; empty outside the key
+	quoted         string
+}
+
+// columnsQuery takes the table and its key. It runs under an empty search_path, so every name has its schema.
+const columnsQuery = `
+	WITH key AS (
+		SELECT i.indkey, i.indclass, i.indnkeyatts FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+		WHERE i.indrelid = $1::text::regclass AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+			AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'btree') AND i.indnkeyatts = cardinality($2::text[])
+			AND $2::text[] <@ ARRAY(SELECT attname::text FROM pg_attribute
+				WHERE attrelid = i.indrelid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]))
+		ORDER BY i.indisreplident DESC, i.indisprimary DESC LIMIT 1)
+	SELECT a.attname::text, format_type(a.atttypid, a.atttypmod), format_type(a.atttypid, -1), a.attgenerated <> '', a.attidentity = 'a',
+		coalesce((SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
+			FROM key, generate_series(0, key.indnkeyatts - 1) n, pg_opclass c, pg_amop m, pg_operator o
+			WHERE key.indkey[n] = a.attnum AND c.oid = key.indclass[n] AND m.amopfamily = c.opcfamily AND m.amopstrategy = 3
+				AND m.amoplefttype = c.opcintype AND m.amoprighttype = c.opcintype AND o.oid = m.amopopr LIMIT 1), '')
+	FROM pg_attribute a WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped`
+
+// readShape returns a final error if the target's table cannot take the definition's rows exactly.
+func readShape(ctx context.Context, conn *pgx.Conn, table *fold.Table) (*shape, error) {
+	s := &shape{Table: table, name: session.Table(table.Name), statements: map[string]string{}}
+	var found []column
+	var batch pgx.Batch
+	batch.Queue("SET LOCAL search_path = ''")
+	batch.Queue(columnsQuery, s.name, table.Table.Key).Query(func(rows pgx.Rows) (err error) {
+		found, err = pgx.CollectRows(rows, pgx.RowToStructByPos[column])
+		return err
+	})
+	batch.Queue("SET LOCAL search_path TO DEFAULT")
+	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return nil, fmt.Errorf("read the target's table %s: %w", table.Name, err)
+	}
+	for i, want := range table.Written {
+		at := slices.IndexFunc(found, func(c column) bool { return c.Name == want.Name })
+		if at < 0 {
+			return nil, unfit(table, "has no column %q", want.Name)
+		}
+		if err := found[at].takes(table, want, slices.Contains(table.Key, i)); err != nil {
+			return nil, err
+		}
+		found[at].quoted = session.Identifier(want.Name)
+		s.columns = append(s.columns, found[at])
+	}
+	return s, nil
+}
+
+func (c *column) takes(table *fold.Table, want lcr.Column, inKey bool) error {
+	switch {
+	case c.Generated:
+		return unfit(table, "generates column %q, which the source writes", want.Name)
+	case c.Type != want.Type:
+		return unfit(table, "has column %q as %s, not %s", want.Name, c.Type, want.Type)
+	case inKey && c.Equals == "":
+		return unfit(table, "has no unique index on (%s)", strings.Join(table.Table.Key, ", "))
+	}
+	return nil
+}
+
+func unfit(table *fold.Table, format string, args ...any) error {
+	return retry.Stopf("the target's table %s %s: make it match the source's, or drop it so that Millrace creates it",
+		table.Name, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,153 @@
+package target
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+// Values travel as one text array for each column, and are cast one by one:
+// an array of the column's own type could not hold a column of arrays.
+
+// use says how many of the rows of an update set a column.
+type use = byte
+
+const (
+	byNone use = iota
+	bySome     // each row's flags say
+	byAll
+)
+
+// input builds the subquery u that turns a statement's arrays into rows.
+type input struct {
+	columns []string
+}
+
+// next returns the expression for the next parameter's value in a row.
+func (in *input) next(element string) string {
+	n := len(in.columns) + 1
+	in.columns = append(in.columns, fmt.Sprintf("pg_catalog.unnest($%d::pg_catalog.%s[]) AS v%d", n, element, n))
+	return fmt.Sprintf("u.v%d", n)
+}
+
+func (in *input) value(c *column) string { return in.next("text") + "::" + c.Cast }
+
+// values takes every column. A table without any gets one array, for the number of rows.
+func (in *input) values(s *shape) string {
+	values := make([]string, len(s.columns))
+	for i := range s.columns {
+		values[i] = in.value(&s.columns[i])
+	}
+	if len(values) == 0 {
+		in.next("text")
+	}
+	return strings.Join(values, ", ")
+}
+
+func (in *input) keyMatch(s *shape) string {
+	terms := make([]string, len(s.Key))
+	for i, at := range s.Key {
+		c := &s.columns[at]
+		terms[i] = fmt.Sprintf("t.%s %s %s", c.quoted, c.Equals, in.value(c))
+	}
+	return strings.Join(terms, " AND ")
+}
+
+func (in *input) String() string { return "(SELECT " + strings.Join(in.columns, ", ") + ") u" }
+
+// cached returns the statement with that code, which build makes once.
+func (s *shape) cached(code []byte, build func() string) string {
+	const mostKept = 64
+	statement, known := s.statements[string(code)]
+	if !known {
+		if len(s.statements) >= mostKept {
+			clear(s.statements)
+		}
+		statement = build()
+		s.statements[string(code)] = statement
+	}
+	return statement
+}
+
+func columnList(columns string) string {
+	if columns == "" {
+		return ""
+	}
+	return " (" + columns + ")"
+}
+
+func (s *shape) insertInto() string {
+	return "INSERT INTO " + s.name + columnList(session.Columns(s.Written)) + " OVERRIDING SYSTEM VALUE"
+}
+
+// insertStatement takes each column.
+func (s *shape) insertStatement() string {
+	var in input
+	values := in.values(s)
+	return fmt.Sprintf("%s SELECT %s FROM %s", s.insertInto(), values, &in)
+}
+
+// deleteStatement takes each column of the key or, without one, each column.
+func (s *shape) deleteStatement() string {
+	var in input
+	if len(s.Key) > 0 {
+		match := in.keyMatch(s)
+		return fmt.Sprintf("DELETE FROM ONLY %s t USING %s WHERE %s", s.name, &in, match)
+	}
+	// Rows are matched by their text, since = is missing or too loose for many types. One pass
+	// finds every copy (IS TRUE forces a hashed lookup), and as many go as the input has.
+	values := in.values(s)
+	stored := make([]string, len(s.columns))
+	for i, c := range s.columns {
+		stored[i] = "t." + c.quoted
+	}
+	return fmt.Sprintf(`
+		WITH gone AS MATERIALIZED (SELECT ROW(%[2]s)::text COLLATE "C" AS image FROM %[3]s)
+		DELETE FROM ONLY %[1]s WHERE ctid = ANY (ARRAY(
+			SELECT unnest((array_agg(place) FILTER (WHERE place IS NOT NULL))[1:count(*) FILTER (WHERE place IS NULL)])
+			FROM (SELECT NULL::tid AS place, image FROM gone
+				UNION ALL
+				SELECT t.ctid, ROW(%[4]s)::text COLLATE "C" FROM ONLY %[1]s t
+				WHERE (ROW(%[4]s)::text COLLATE "C" IN (SELECT image FROM gone)) IS TRUE) copies
+			GROUP BY image))`, s.name, values, &in, strings.Join(stored, ", "))
+}
+
+// updateStatement takes each column of the key, then each column that any row
+// sets, then, if some are not set by all, a flag byte for each of those.
+func (s *shape) updateStatement(uses []use) string {
+	var in input
+	match := in.keyMatch(s)
+	values := make([]string, len(uses))
+	for i := range uses {
+		if uses[i] != byNone {
+			values[i] = in.value(&s.columns[i])
+		}
+	}
+	var flags string
+	var assignments []string
+	flagged, reinsert := 0, false
+	for i, c := range s.columns {
+		switch uses[i] {
+		case byNone:
+			values[i] = "t." + c.quoted
+			continue
+		case bySome:
+			if flagged == 0 {
+				flags = in.next("bytea")
+			}
+			values[i] = fmt.Sprintf("CASE WHEN pg_catalog.get_byte(%s, %d) = 1 THEN %s ELSE t.%s END", flags, flagged, values[i], c.quoted)
+			flagged++
+		}
+		assignments = append(assignments, c.quoted+" = "+values[i])
+		reinsert = reinsert || c.IdentityAlways
+	}
+	switch {
+	case len(assignments) == 0:
+		return fmt.Sprintf("SELECT FROM ONLY %s t, %s WHERE %s", s.name, &in, match)
+	case reinsert: // UPDATE cannot assign such a column.
+		return fmt.Sprintf("WITH moved AS (DELETE FROM ONLY %s t USING %s WHERE %s RETURNING %s) %s SELECT * FROM moved",
+			s.name, &in, match, strings.Join(values, ", "), s.insertInto())
+	}
+	return fmt.Sprintf("UPDATE ONLY %s t SET %s FROM %s WHERE %s", s.name, strings.Join(assignments, ", "), &in, match)
+}

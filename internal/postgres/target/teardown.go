@@ -1,0 +1,47 @@
+package target
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// RequireStopped returns a final error if a process holds the route, and otherwise keeps any from taking it while conn lasts.
+func (t *Target) RequireStopped(ctx context.Context, conn *pgx.Conn) error {
+	var free bool
+	if err := conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", t.routeLock()).Scan(&free); err != nil || free {
+		return err
+	}
+	return retry.Stopf("apply is still writing to site %s: stop it first", t.Site)
+}
+
+// Teardown removes the route's state, and Millrace's tables with the last route's. The replicated tables stay.
+func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
+	var last bool
+	err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+		var installed bool
+		if err := tx.QueryRow(ctx, lockCatalog+", to_regclass('millrace.tables') IS NOT NULL").Scan(nil, &installed); err != nil || !installed {
+			return err
+		}
+		err := tx.QueryRow(ctx, `
+			WITH tables AS (DELETE FROM millrace.tables WHERE route = $1), checkpoint AS (DELETE FROM millrace.checkpoints WHERE route = $1)
+			SELECT NOT EXISTS (SELECT FROM millrace.checkpoints WHERE route <> $1)`, t.route()).Scan(&last)
+		if err == nil && last {
+			_, err = tx.Exec(ctx, "DROP TABLE millrace.tables, millrace.checkpoints")
+		}
+		return err
+	})
+	if err != nil || !last {
+		return err
+	}
+	// The schema stays if it holds a source's tables too, or is someone else's.
+	const hasDependents, notOwner = "2BP01", "42501"
+	_, err = conn.Exec(ctx, "DROP SCHEMA millrace")
+	if state := session.State(err); state == hasDependents || state == notOwner {
+		return nil
+	}
+	return err
+}

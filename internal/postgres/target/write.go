@@ -1,0 +1,237 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	// From this many rows on, COPY is worth its own round trips.
+	copyFrom = 500
+	// A plan made while a table was tiny scans it all, so plans last only this many rows.
+	rowsPerPlan   = 10_000
+	mostPrepared  = 2_000
+	notSupported  = "0A000"
+	writePoint    = "SAVEPOINT write"
+	releasePoint  = "RELEASE write"
+	returnToPoint = "ROLLBACK TO write; RELEASE write"
+)
+
+// byIndex has each row found through its key's index. The planner cannot see how long an array parameter is.
+const byIndex = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET work_mem = '64MB'"
+
+var binaryFormat = []int16{1}
+
+// pipeline gathers statements for one round trip, each with the number of rows that it must touch.
+type pipeline struct {
+	*writer
+	batch    pgconn.Batch
+	expected []int
+}
+
+const anyCount = -1
+
+func (w *writer) Write(ctx context.Context, nets []fold.Net) error {
+	if err := w.ready(ctx, nets); err != nil {
+		return err
+	}
+	// The first write of a transaction needs no savepoint.
+	start, end, undo := "BEGIN", "", "ROLLBACK"
+	if w.inTransaction() {
+		start, end, undo = writePoint, releasePoint, returnToPoint
+	}
+	p := &pipeline{writer: w}
+	p.command(start)
+	err := p.truncate(ctx, nets)
+	for i := 0; i < len(nets) && err == nil; i++ {
+		err = p.add(ctx, w.shapes[nets[i].Table], &nets[i])
+	}
+	if err == nil {
+		if end != "" {
+			p.command(end)
+		}
+		err = p.send(ctx)
+	}
+	if !retry.IsFinal(err) {
+		return err
+	}
+	if undoErr := w.conn.PgConn().Exec(ctx, undo).Close(); undoErr != nil {
+		return undoErr
+	}
+	return &apply.Rejection{Cause: withDetail(err)}
+}
+
+// ready reads the shapes that are new, and keeps the server's statements few and their plans fresh.
+func (w *writer) ready(ctx context.Context, nets []fold.Net) (err error) {
+	var upkeep []string
+	if len(w.shapes) == 0 {
+		upkeep = append(upkeep, byIndex)
+	}
+	for i := range nets {
+		net := &nets[i]
+		w.unplanned += len(net.Inserts) + len(net.Updates) + len(net.Deletes)
+		if w.shapes[net.Table] == nil {
+			if w.shapes[net.Table], err = readShape(ctx, w.conn, net.Table); err != nil {
+				return err
+			}
+		}
+	}
+	if w.unplanned > rowsPerPlan {
+		upkeep, w.unplanned = append(upkeep, "DISCARD PLANS"), 0
+	}
+	if len(w.prepared) > mostPrepared+3*len(w.shapes) {
+		for _, name := range w.prepared {
+			upkeep = append(upkeep, "DEALLOCATE "+name)
+		}
+		clear(w.prepared)
+	}
+	if upkeep == nil {
+		return nil
+	}
+	return w.conn.PgConn().Exec(ctx, strings.Join(upkeep, ";")).Close()
+}
+
+func (p *pipeline) command(statement string) {
+	p.batch.ExecParams(statement, nil, nil, nil, nil)
+	p.expected = append(p.expected, anyCount)
+}
+
+func (p *pipeline) queue(ctx context.Context, statement string, params [][]byte, rows int) error {
+	name, known := p.prepared[statement]
+	if !known {
+		// If preparing fails, the savepoint must already be there.
+		if err := p.send(ctx); err != nil {
+			return err
+		}
+		name = "write_" + strconv.Itoa(len(p.prepared))
+		if _, err := p.conn.PgConn().Prepare(ctx, name, statement, nil); err != nil {
+			return err
+		}
+		p.prepared[statement] = name
+	}
+	p.batch.ExecPrepared(name, params, binaryFormat, nil)
+	p.expected = append(p.expected, rows)
+	if rows >= copyFrom {
+		return p.send(ctx) // The server can start, and the memory is free sooner.
+	}
+	return nil
+}
+
+func (p *pipeline) send(ctx context.Context) error {
+	if len(p.expected) == 0 {
+		return nil
+	}
+	results := p.conn.PgConn().ExecBatch(ctx, &p.batch)
+	var miscount error
+	for i := 0; results.NextResult(); i++ {
+		if tag, err := results.ResultReader().Close(); err == nil && miscount == nil && i < len(p.expected) {
+			miscount = checkCount(tag, p.expected[i])
+		}
+	}
+	p.batch, p.expected = pgconn.Batch{}, p.expected[:0]
+	if err := results.Close(); err != nil {
+		return err
+	}
+	return miscount
+}
+
+func checkCount(tag pgconn.CommandTag, want int) error {
+	switch got := int(tag.RowsAffected()); {
+	case want == anyCount || got == want:
+		return nil
+	case got == 0 && !tag.Insert():
+		return retry.Stopf("the row is missing")
+	default:
+		return retry.Stopf("it touched %d rows instead of %d", got, want)
+	}
+}
+
+func (p *pipeline) add(ctx context.Context, s *shape, net *fold.Net) error {
+	width := len(s.columns)
+	if n := len(net.Deletes); n > 0 {
+		if err := p.queue(ctx, s.cached([]byte("delete"), s.deleteStatement), rowParams(width, net.Deletes, s.Identifies), n); err != nil {
+			return err
+		}
+	}
+	if n := len(net.Updates); n > 0 {
+		uses := usesOf(width, net.Updates)
+		statement := s.cached(uses, func() string { return s.updateStatement(uses) })
+		if err := p.queue(ctx, statement, updateParams(s.Table, net.Updates, uses), n); err != nil {
+			return err
+		}
+	}
+	return p.insert(ctx, s, net.Inserts)
+}
+
+func (p *pipeline) insert(ctx context.Context, s *shape, rows []lcr.Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	if len(rows) < copyFrom {
+		params := rowParams(len(s.columns), rows, func(int) bool { return true })
+		return p.queue(ctx, s.cached([]byte("insert"), s.insertStatement), params, len(rows))
+	}
+	if err := p.send(ctx); err != nil {
+		return err
+	}
+	tag, err := p.conn.PgConn().CopyFrom(ctx, &copyLines{rows: rows}, copyStatement(s.Table.Table))
+	if err != nil {
+		return err
+	}
+	return checkCount(tag, len(rows))
+}
+
+func (p *pipeline) truncate(ctx context.Context, nets []fold.Net) error {
+	var names []lcr.Name
+	for i := range nets {
+		if nets[i].Truncate {
+			names = append(names, nets[i].Table.Name)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	if err := p.send(ctx); err != nil {
+		return err
+	}
+	return p.empty(ctx, names...)
+}
+
+// empty truncates exactly these tables. Where another table's foreign key forbids that, it deletes their rows.
+func (w *writer) empty(ctx context.Context, tables ...lcr.Name) error {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = "ONLY " + session.Table(table)
+	}
+	err := w.conn.PgConn().Exec(ctx, "SAVEPOINT empty; TRUNCATE "+strings.Join(names, ", ")+"; RELEASE empty").Close()
+	if session.State(err) == notSupported {
+		err = w.conn.PgConn().Exec(ctx, "ROLLBACK TO empty; RELEASE empty; DELETE FROM "+strings.Join(names, "; DELETE FROM ")).Close()
+	}
+	return err
+}
+
+// withDetail adds what the server said beside its message, such as the key that is taken or the line of a COPY.
+func withDetail(err error) error {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return err
+	}
+	const longest = 300
+	for _, detail := range []string{refusal.Detail, refusal.Where} {
+		if detail != "" {
+			err = fmt.Errorf("%w; %.*s", err, longest, strings.TrimSuffix(detail, "."))
+		}
+	}
+	return err
+}

@@ -1,0 +1,58 @@
+package target
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+// writer is an apply.Session.
+type writer struct {
+	*Target
+	conn *pgx.Conn
+	tx   pgx.Tx // the open transaction, if anything but Write began it
+
+	shapes    map[*fold.Table]*shape
+	prepared  map[string]string // statements' names, by their text
+	unplanned int               // rows written since the plans were last discarded
+}
+
+func newWriter(target *Target, conn *pgx.Conn) *writer {
+	return &writer{Target: target, conn: conn, shapes: map[*fold.Table]*shape{}, prepared: map[string]string{}}
+}
+
+func (w *writer) Close() { session.Close(w.conn) }
+
+func (w *writer) inTransaction() bool { return w.conn.PgConn().TxStatus() != 'I' }
+
+func (w *writer) begin(ctx context.Context) (err error) {
+	if !w.inTransaction() {
+		w.tx, err = w.conn.Begin(ctx)
+	}
+	return err
+}
+
+// exec runs a statement in the open transaction, or in a new one.
+func (w *writer) exec(ctx context.Context, statement string, args ...any) error {
+	if err := w.begin(ctx); err != nil {
+		return err
+	}
+	_, err := w.conn.Exec(ctx, statement, args...)
+	return err
+}
+
+// IsSource asks for a slot too, since a physical copy has the source's identity but none of its slots.
+func (w *writer) IsSource(ctx context.Context, source string) (bool, error) {
+	identity, err := publish.Identity(ctx, w.conn)
+	if err != nil || identity != source {
+		return false, err
+	}
+	var hasSlot bool
+	err = w.conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_replication_slots
+		WHERE database = current_database() AND starts_with(slot_name, 'millrace'))`).Scan(&hasSlot)
+	return hasSlot, err
+}
