@@ -4,7 +4,9 @@ package lcr
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/millrace-db/millrace/internal/offsets"
 )
@@ -21,11 +23,15 @@ type Name struct {
 var plainIdentifier = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 
 // String gives the name as a user would type it. It is for messages, never for SQL.
-func (n Name) String() string { return readable(n.Schema) + "." + readable(n.Table) }
+func (n Name) String() string { return Readable(n.Schema) + "." + Readable(n.Table) }
 
-func readable(identifier string) string {
+// Readable gives an identifier as a user would type it, with control characters escaped.
+func Readable(identifier string) string {
 	if plainIdentifier.MatchString(identifier) {
 		return identifier
+	}
+	if strings.ContainsFunc(identifier, unicode.IsControl) {
+		return strconv.Quote(identifier)
 	}
 	return `"` + strings.ReplaceAll(identifier, `"`, `""`) + `"`
 }

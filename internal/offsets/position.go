@@ -33,6 +33,9 @@ func (l LSN) IsZero() bool { return l == LSN{} }
 // Next is the lowest LSN above l.
 func (l LSN) Next() LSN { return LSN{High: l.High, Low: l.Low + 1} }
 
+// Since is how many bytes of log lie between earlier and l, or 0 if that is not earlier.
+func (l LSN) Since(earlier LSN) int64 { return max(int64(l.Low-earlier.Low), 0) }
+
 // Boundary is the position between the transactions that committed below l and the rest.
 func (l LSN) Boundary() Position { return Position{Commit: l} }
 

@@ -134,3 +134,14 @@ func (p Publisher) wantedAmong(names []lcr.Name) []string {
 	}
 	return wanted
 }
+
+// Wanted returns the names of the tables that the pipeline selects, whether or not they are published yet.
+func (p Publisher) Wanted(ctx context.Context, conn *pgx.Conn) (listings []lcr.Listing, err error) {
+	pl, err := p.survey(ctx, conn)
+	for _, c := range pl.changes {
+		if t := c.table; p.selects(t) && !t.Unlogged {
+			listings = append(listings, lcr.Listing{ID: t.ID, Name: t.Name, Parents: t.Parents})
+		}
+	}
+	return listings, err
+}

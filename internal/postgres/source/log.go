@@ -46,7 +46,7 @@ type log struct {
 func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
 	l := &log{publisher: s.Publisher}
 	err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		if err := s.Publisher.Prepare(ctx, conn); err != nil {
+		if err := s.prepare(ctx, conn); err != nil {
 			return err
 		}
 		zerolog.Ctx(ctx).Info().Str("version", conn.PgConn().ParameterStatus("server_version")).Msg("connected to the source")

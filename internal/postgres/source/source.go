@@ -15,8 +15,11 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-// watchEvery is how soon a new or changed table is noticed.
-const watchEvery = 2 * time.Second
+// A new or changed table is noticed within these pauses, which keep watching to about 1% of a core.
+const (
+	shortestWatch = 2 * time.Second
+	longestWatch  = 15 * time.Second
+)
 
 // Source is one pipeline's view of one database.
 type Source struct {
@@ -43,13 +46,22 @@ func (s *Source) With(ctx context.Context, work func(context.Context, *pgx.Conn)
 }
 
 // Prepare implements snapshot.Source.
-func (s *Source) Prepare(ctx context.Context) error { return s.With(ctx, s.Publisher.Prepare) }
+func (s *Source) Prepare(ctx context.Context) error { return s.With(ctx, s.prepare) }
+
+// prepare leaves a source that has its slot to Sync, so that a busy new table does not hold up a restart.
+func (s *Source) prepare(ctx context.Context, conn *pgx.Conn) error {
+	if _, err := s.Publisher.Slot(ctx, conn); err == nil {
+		return nil
+	}
+	return s.Publisher.Prepare(ctx, conn)
+}
 
 // Watch implements capture.Source.
 func (s *Source) Watch(ctx context.Context) error {
 	return s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var reported string
-		for retry.Sleep(ctx, watchEvery) == nil {
+		for pause := time.Duration(0); retry.Sleep(ctx, pause) == nil; {
+			began := time.Now()
 			// A new table that cannot be published is no reason to stop the others.
 			switch err := s.Publisher.Sync(ctx, conn); {
 			case err == nil:
@@ -60,6 +72,7 @@ func (s *Source) Watch(ctx context.Context) error {
 				reported = err.Error()
 				zerolog.Ctx(ctx).Error().Err(err).Msg("some tables are not being replicated")
 			}
+			pause = min(max(100*time.Since(began), shortestWatch), longestWatch)
 		}
 		return nil
 	})

@@ -55,12 +55,12 @@ func readShape(ctx context.Context, conn *pgx.Conn, table *fold.Table) (*shape, 
 	s := &shape{Table: table, name: session.Table(table.Name), statements: map[string]string{}}
 	var found []column
 	var batch pgx.Batch
-	batch.Queue("SET LOCAL search_path = ''")
+	batch.Queue("SELECT set_config('search_path', '', true)")
 	batch.Queue(columnsQuery, s.name, table.Table.Key).Query(func(rows pgx.Rows) (err error) {
 		found, err = pgx.CollectRows(rows, pgx.RowToStructByPos[column])
 		return err
 	})
-	batch.Queue("SET LOCAL search_path TO DEFAULT")
+	batch.Queue("SELECT set_config('search_path', NULL, true)")
 	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return nil, fmt.Errorf("read the target's table %s: %w", table.Name, err)
 	}

@@ -1,0 +1,120 @@
+// Package cli is the command line of the four programs.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/logging"
+	"github.com/millrace-db/millrace/internal/pipeline"
+	"github.com/millrace-db/millrace/internal/progress"
+)
+
+// The exit codes, beside 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// app is what every command shares.
+type app struct {
+	configPath, from, to, logLevel string
+
+	console *progress.Console
+	// started is set once the command line and the file are found sound.
+	started bool
+	// service is set by a program whose errors belong in its log.
+	service bool
+	log     zerolog.Logger
+}
+
+func (a *app) root(command *cobra.Command) *cobra.Command {
+	command.SilenceUsage, command.SilenceErrors, command.Version = true, true, version()
+	flags := command.PersistentFlags()
+	flags.StringVarP(&a.configPath, "config", "c", "millrace.yaml", "the pipeline's `FILE`")
+	flags.StringVar(&a.logLevel, "log-level", "info", "the `LEVEL` to log: debug, info, warn or error")
+	command.PersistentPreRunE = func(command *cobra.Command, _ []string) (err error) {
+		a.log, err = logging.New(a.console, a.console.IsTerminal(), a.logLevel)
+		command.SetContext(a.log.WithContext(command.Context()))
+		return err
+	}
+	return command
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "unknown"
+}
+
+func (a *app) load(command *cobra.Command) (*config.Config, error) {
+	switch {
+	case !command.Flags().Changed("from") && !command.Flags().Changed("to"):
+		return config.Load(a.configPath)
+	case a.from == "" || a.to == "":
+		return nil, errors.New("--from and --to go together, each with a URL")
+	case command.Flags().Changed("config"):
+		return nil, errors.New("--from and --to replace --config: give one or the other")
+	}
+	return config.FromURLs(a.from, a.to)
+}
+
+// acting gives command an action on the pipeline that the command line names.
+func (a *app) acting(command *cobra.Command, action func(context.Context, *pipeline.Pipeline) error) *cobra.Command {
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			// It is not quoted, since it may be a URL with a password.
+			return fmt.Errorf("%s takes only flags: see --help", command.CommandPath())
+		}
+		return nil
+	}
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		c, err := a.load(command)
+		if err != nil {
+			return err
+		}
+		a.started = true
+		return action(command.Context(), pipeline.New(c, a.console))
+	}
+	return command
+}
+
+// execute runs the command that build makes, and exits.
+func execute(build func(*app) *cobra.Command) {
+	tuneMemory()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the program at once.
+	a := &app{console: progress.NewConsole(os.Stderr)}
+	root := a.root(build(a))
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return
+	case errors.Is(err, pipeline.ErrReported):
+	case a.started && a.service:
+		a.log.Error().Err(err).Msg("stopped")
+	default:
+		fmt.Fprintf(a.console, "%s: %v\n", root.Name(), err)
+	}
+	if !a.started {
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitFailure)
+}
+
+// tuneMemory collects garbage rarely while the heap is small, and in time to stay under 256 MB.
+func tuneMemory() {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(400)
+		debug.SetMemoryLimit(200 << 20)
+	}
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-db/millrace/internal/pipeline"
+)
+
+// Millrace runs the operator's program.
+func Millrace() {
+	execute(func(a *app) *cobra.Command {
+		root := &cobra.Command{Use: "millrace", Short: "Replicate databases through Kafka, exactly once"}
+		root.PersistentFlags().StringVar(&a.from, "from", "", "the source's `URL`; with --to, it replaces the file")
+		root.PersistentFlags().StringVar(&a.to, "to", "", "the target's `URL`")
+		root.AddCommand(a.run(), a.check(), a.prepare(), a.teardown(), a.status(), a.wait(), a.tail())
+		return root
+	})
+}
+
+func (a *app) run() *cobra.Command {
+	return a.acting(&cobra.Command{
+		Use:     "run",
+		Short:   "Run capture, snapshot and apply in one process",
+		Long:    "Run capture, snapshot and apply in one process. Without a kafka block it embeds a broker.",
+		Example: "  millrace run --from postgres://app@prod/shop --to postgres://app@replica/shop",
+	}, func(ctx context.Context, p *pipeline.Pipeline) error {
+		a.service = true
+		return p.Run(ctx)
+	})
+}
+
+func (a *app) prepare() *cobra.Command {
+	return a.acting(&cobra.Command{
+		Use:     "prepare",
+		Short:   "Make the topics, the publication and the slot, or replace a lost slot",
+		Example: "  millrace prepare --config shop.yaml",
+	}, func(ctx context.Context, p *pipeline.Pipeline) error { return p.Prepare(ctx) })
+}
+
+func (a *app) teardown() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "teardown",
+		Short:   "Remove the pipeline from its sources, its targets and Kafka",
+		Long:    "Remove the pipeline from its sources, its targets and Kafka. The replicated tables stay on the targets.",
+		Example: "  millrace teardown --yes",
+	}
+	confirmed := command.Flags().Bool("yes", false, "go ahead")
+	return a.acting(command, func(ctx context.Context, p *pipeline.Pipeline) error {
+		if !*confirmed {
+			return errors.New("teardown drops the slots, the publications, the topics and the targets' checkpoints, " +
+				"so that starting again needs a new copy: add --yes to go ahead")
+		}
+		return p.Teardown(ctx)
+	})
+}
+
+func (a *app) wait() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "wait",
+		Short:   "Return once every target holds all that was committed before the call",
+		Example: "  millrace wait --timeout 5m",
+	}
+	timeout := command.Flags().Duration("timeout", 0, "give up after this long (default: never)")
+	return a.acting(command, func(ctx context.Context, p *pipeline.Pipeline) error {
+		if *timeout > 0 {
+			var cancel func()
+			ctx, cancel = context.WithTimeout(ctx, *timeout)
+			defer cancel()
+		}
+		return p.Wait(ctx)
+	})
+}
+
+func (a *app) check() *cobra.Command {
+	return a.acting(&cobra.Command{
+		Use:     "check",
+		Short:   "Say what is missing, with the SQL that fixes it",
+		Long:    "Say what is missing, with the SQL that fixes it. It changes nothing, and exits with 1 if it finds a problem.",
+		Example: "  millrace check --config shop.yaml",
+	}, func(ctx context.Context, p *pipeline.Pipeline) error { return printCheckups(os.Stdout, p.Check(ctx)) })
+}
+
+func (a *app) status() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the state and lag of each route and table",
+		Long:    "Show the state and lag of each route and table. It exits with 1 if a site is unreachable or a route has stopped.",
+		Example: "  millrace status --json",
+	}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	return a.acting(command, func(ctx context.Context, p *pipeline.Pipeline) error {
+		status := p.Status(ctx)
+		if err := printStatus(os.Stdout, status, *asJSON); err != nil || status.Healthy() {
+			return err
+		}
+		return pipeline.ErrReported
+	})
+}
+
+func (a *app) tail() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "tail",
+		Short:   "Show changes as they pass",
+		Example: "  millrace tail --json | jq 'select(.table == \"orders\")'",
+	}
+	asJSON := command.Flags().Bool("json", false, "print a line of JSON for each change")
+	site := command.Flags().String("site", "", "show only the source of this `NAME`")
+	fromStart := command.Flags().Bool("from-start", false, "begin with the oldest change that Kafka holds")
+	return a.acting(command, func(ctx context.Context, p *pipeline.Pipeline) error {
+		return p.Tail(ctx, *site, *fromStart, func(events []pipeline.Event) error { return printEvents(os.Stdout, events, *asJSON) })
+	})
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"github.com/millrace-db/millrace/internal/finding"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/pipeline"
+)
+
+// printCheckups returns an error if there is a problem.
+func printCheckups(w io.Writer, checkups []pipeline.Checkup) error {
+	problems := 0
+	for _, checkup := range checkups {
+		fmt.Fprintln(w, checkup.Subject)
+		if len(checkup.Findings) == 0 {
+			fmt.Fprintln(w, "  ok")
+		}
+		for _, f := range checkup.Findings {
+			if fmt.Fprintf(w, "  %s: %s\n", f.Level, f.Message); f.Level == finding.Problem {
+				problems++
+			}
+			if f.SQL != "" {
+				fmt.Fprintln(w, "      "+strings.ReplaceAll(strings.TrimSpace(f.SQL), ";\n", ";\n      "))
+			}
+		}
+	}
+	if problems > 0 {
+		fmt.Fprintf(w, "\nProblems to fix: %d.\n", problems)
+		return pipeline.ErrReported
+	}
+	_, err := fmt.Fprintln(w, "\nReady. Any pending steps are taken by `millrace prepare`, or when the programs start.")
+	return err
+}
+
+func printStatus(w io.Writer, status *pipeline.Status, asJSON bool) error {
+	if asJSON {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(status)
+	}
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, source := range status.Sources {
+		fmt.Fprintf(out, "source %s: %s", source.Site, source.State)
+		if source.Slot != "" {
+			fmt.Fprintf(out, ", log at %s, %s held back", source.CurrentLSN, size(&source.RetainedBytes))
+		}
+		endHeading(out, source.Error)
+	}
+	for _, route := range status.Routes {
+		fmt.Fprintf(out, "\nroute %s -> %s: %s", route.From, route.To, route.State)
+		if route.LagBytes != nil {
+			fmt.Fprintf(out, ", at %s, lag %.1f s (%s)", route.LSN, *route.LagSeconds, size(route.LagBytes))
+		}
+		if endHeading(out, route.Error); len(route.Tables) > 0 {
+			fmt.Fprintln(out, "  TABLE\tSTATE\tLOADED AT\tROWS LOADED\tLAG")
+		}
+		for _, table := range route.Tables {
+			fmt.Fprintf(out, "  %s\t%s\t%s\t%d\t%s\n", table.Table, table.State, table.InstantiationLSN, table.LoadedRows, size(table.LagBytes))
+		}
+	}
+	return out.Flush()
+}
+
+func endHeading(w io.Writer, failure string) {
+	if fmt.Fprintln(w); failure != "" {
+		fmt.Fprintln(w, "  error: "+failure)
+	}
+}
+
+func size(bytes *int64) string {
+	if bytes == nil {
+		return ""
+	}
+	return fmt.Sprintf("% .0f", decor.SizeB1000(*bytes))
+}
+
+func printEvents(w io.Writer, events []pipeline.Event, asJSON bool) error {
+	out := bufio.NewWriter(w)
+	for _, event := range events {
+		if asJSON {
+			if err := json.NewEncoder(out).Encode(event); err != nil {
+				return err
+			}
+			continue
+		}
+		fmt.Fprintf(out, "%s %s %s %-8s %s", event.Time.Format("15:04:05.000"), event.Site, event.LSN, event.Op, event.Layout.Name)
+		for _, field := range event.Layout.Fields {
+			was, hadOld := event.Old[field.Name]
+			switch is, hasNew := event.New[field.Name]; {
+			case hadOld && hasNew && (was == nil != (is == nil) || was != nil && *was != *is):
+				fmt.Fprintf(out, " %s=%s->%s", lcr.Readable(field.Name), brief(was), brief(is))
+			case hasNew:
+				fmt.Fprintf(out, " %s=%s", lcr.Readable(field.Name), brief(is))
+			case hadOld:
+				fmt.Fprintf(out, " %s=%s", lcr.Readable(field.Name), brief(was))
+			}
+		}
+		fmt.Fprintln(out)
+	}
+	return out.Flush()
+}
+
+// brief quotes the start of a value, so that it cannot steer the terminal.
+func brief(value *string) string {
+	const longest = 60
+	if value == nil {
+		return "NULL"
+	}
+	start := fmt.Sprintf("%.*s", longest, *value)
+	if len(start) < len(*value) {
+		return strconv.Quote(start) + "…"
+	}
+	return strconv.Quote(start)
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-db/millrace/internal/pipeline"
+)
+
+// program makes one of the three programs, which runs for every site in a role or for the one that --site names.
+func (a *app) program(command *cobra.Command, role string, run func(*pipeline.Pipeline, context.Context, string) error) *cobra.Command {
+	a.service = true
+	site := command.Flags().String("site", "", "run only for the "+role+" of this `NAME`")
+	return a.acting(command, func(ctx context.Context, p *pipeline.Pipeline) error { return run(p, ctx, *site) })
+}
+
+// Capture runs the capture program.
+func Capture() {
+	execute(func(a *app) *cobra.Command {
+		return a.program(&cobra.Command{
+			Use:     "capture",
+			Short:   "Follow each source's log into Kafka",
+			Example: "  capture --config shop.yaml --site prod",
+		}, "source", (*pipeline.Pipeline).Capture)
+	})
+}
+
+// Snapshot runs the snapshot program.
+func Snapshot() {
+	execute(func(a *app) *cobra.Command {
+		command := &cobra.Command{
+			Use:     "snapshot",
+			Short:   "Copy each source's tables into Kafka when a target asks for them",
+			Example: "  snapshot --config shop.yaml\n  snapshot --config shop.yaml --once",
+		}
+		once := command.Flags().Bool("once", false, "load every table, report the consistent LSN and exit")
+		return a.program(command, "source", func(p *pipeline.Pipeline, ctx context.Context, site string) error {
+			if *once {
+				return p.SnapshotOnce(ctx, site, os.Stdout)
+			}
+			return p.Snapshot(ctx, site)
+		})
+	})
+}
+
+// Apply runs the apply program.
+func Apply() {
+	execute(func(a *app) *cobra.Command {
+		return a.program(&cobra.Command{
+			Use:     "apply",
+			Short:   "Load each target from Kafka and keep it in step",
+			Example: "  apply --config shop.yaml --site replica",
+		}, "target", (*pipeline.Pipeline).Apply)
+	})
+}

@@ -1,0 +1,182 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/finding"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/postgres/target"
+	"github.com/millrace-db/millrace/internal/selection"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// Checkup is what Check found about one part of a pipeline.
+type Checkup struct {
+	Subject  string
+	Findings []finding.Finding
+}
+
+func checkup(subject string, findings []finding.Finding, err error) Checkup {
+	if err != nil {
+		findings = append(findings, finding.Finding{Level: finding.Problem, Message: err.Error()})
+	}
+	return Checkup{subject, findings}
+}
+
+// Check looks at every source, target and topic. It changes nothing.
+func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
+	for _, site := range p.config.Sources() {
+		var findings []finding.Finding
+		var tables []lcr.Listing
+		s := p.source(site)
+		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+			if findings, err = s.Publisher.Check(ctx, conn); err == nil {
+				tables, _ = s.Publisher.Wanted(ctx, conn) // Check has said why, if they cannot be read.
+			}
+			return err
+		})
+		checkups = append(checkups, checkup("source "+site, findings, err))
+		for _, route := range p.routesFrom(site) {
+			findings, targetErr := p.checkTarget(ctx, route, tables)
+			if err == nil {
+				findings = append(findings, idlePatterns(route, tables)...)
+			}
+			checkups = append(checkups, checkup(fmt.Sprintf("target %s (from %s)", route.To, site), findings, targetErr))
+		}
+		if p.cluster != nil {
+			findings, err := p.checkTopics(ctx, site)
+			checkups = append(checkups, checkup("topics of "+site, findings, err))
+		}
+	}
+	return checkups
+}
+
+func (p *Pipeline) checkTarget(ctx context.Context, route config.Route, tables []lcr.Listing) (findings []finding.Finding, err error) {
+	var names []lcr.Name
+	for _, table := range tables {
+		if route.Tables.Matches(table.Name, table.Parents) {
+			names = append(names, table.Name)
+		}
+	}
+	err = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
+		findings, err = t.Check(ctx, conn, names)
+		return err
+	})
+	return findings, err
+}
+
+func idlePatterns(route config.Route, tables []lcr.Listing) (findings []finding.Finding) {
+	sets := []selection.Set{route.Tables}
+	for _, rule := range route.Rules {
+		sets = append(sets, rule.Table)
+	}
+	for _, set := range sets {
+		for _, pattern := range set.Unmatched(tables) {
+			findings = append(findings, finding.Finding{Level: finding.Warning, Message: "no table of the source matches " + pattern})
+		}
+	}
+	return findings
+}
+
+func (p *Pipeline) checkTopics(ctx context.Context, site string) ([]finding.Finding, error) {
+	topics, err := trail.Connect(p.address(site))
+	if err != nil {
+		return nil, err
+	}
+	defer topics.Close()
+	missing, err := topics.Missing(ctx)
+	if len(missing) == 0 {
+		return nil, err
+	}
+	return []finding.Finding{{Level: finding.Pending, Message: "create " + strings.Join(missing, ", ")}}, nil
+}
+
+// Prepare readies every source and its topics, and replaces a slot that was lost.
+func (p *Pipeline) Prepare(ctx context.Context) error {
+	for _, site := range p.config.Sources() {
+		// A slot holds log back, so it is made only once Kafka is known to work.
+		if p.cluster != nil {
+			topics, err := trail.Open(ctx, p.address(site))
+			if err != nil {
+				return err
+			}
+			topics.Close()
+		}
+		s := p.source(site)
+		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+			renewed, err := s.Publisher.RenewSlot(ctx, conn)
+			if renewed {
+				zerolog.Ctx(ctx).Warn().Str("site", site).
+					Msg("the lost slot is replaced: drop the replicated tables on each target, so that they are copied afresh")
+			}
+			if err != nil {
+				return err
+			}
+			return s.Publisher.Prepare(ctx, conn)
+		})
+		if err != nil {
+			return err
+		}
+		zerolog.Ctx(ctx).Info().Str("site", site).Msg("prepared")
+	}
+	return nil
+}
+
+// Teardown removes the pipeline from its sources, its targets and Kafka. The replicated tables stay.
+// A target or a cluster that is gone does not keep a source from being freed.
+func (p *Pipeline) Teardown(ctx context.Context) error {
+	var failure error
+	report := func(err error, what string) {
+		if err != nil {
+			failure = ErrReported
+			zerolog.Ctx(ctx).Error().Err(err).Msg("could not remove " + what)
+		} else {
+			zerolog.Ctx(ctx).Info().Msg("removed " + what)
+		}
+	}
+	var removals []func()
+	for _, route := range p.config.Routes {
+		t, what := p.target(route), "the state of route "+routeName(route)
+		conn, err := t.Connect(ctx)
+		if err != nil {
+			report(err, what)
+			continue
+		}
+		defer session.Close(conn)
+		if err := t.RequireStopped(ctx, conn); err != nil {
+			return err
+		}
+		removals = append(removals, func() { report(t.Teardown(ctx, conn), what) })
+	}
+	for _, site := range p.config.Sources() {
+		s := p.source(site)
+		// While the slot lives, the rest can still be of use.
+		if err := s.With(ctx, s.Publisher.Teardown); err != nil {
+			return err
+		}
+		report(nil, "the slot and the publication on site "+site)
+		if p.cluster != nil {
+			removals = append(removals, func() { report(p.deleteTopics(ctx, site), "the topics of site "+site) })
+		}
+	}
+	for _, remove := range removals {
+		remove()
+	}
+	return failure
+}
+
+func (p *Pipeline) deleteTopics(ctx context.Context, site string) error {
+	topics, err := trail.Connect(p.address(site))
+	if err != nil {
+		return err
+	}
+	defer topics.Close()
+	return topics.Delete(ctx)
+}

@@ -1,0 +1,95 @@
+// Package pipeline joins a configuration to the loops and the engines, and does what the commands do.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/rs/zerolog"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/source"
+	"github.com/millrace-db/millrace/internal/postgres/target"
+	"github.com/millrace-db/millrace/internal/progress"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// Pipeline is a configuration, ready to act on.
+type Pipeline struct {
+	config  *config.Config
+	console *progress.Console
+	cluster []kgo.Opt          // nil without a kafka block, until a broker is embedded or found
+	buffers map[string]*buffer // by source, while the broker is embedded
+}
+
+// New returns a pipeline that draws its progress bars on console.
+func New(c *config.Config, console *progress.Console) *Pipeline {
+	p := &Pipeline{config: c, console: console}
+	if c.Kafka != nil {
+		p.cluster = []kgo.Opt{kgo.SeedBrokers(c.Kafka.Brokers...)}
+	}
+	return p
+}
+
+func (p *Pipeline) address(site string) trail.Address {
+	return trail.Address{Cluster: p.cluster, Pipeline: p.config.Name, Site: site}
+}
+
+func (p *Pipeline) source(site string) *source.Source {
+	return &source.Source{URL: p.config.Sites[site].URL, Publisher: publish.Publisher{
+		Pipeline: p.config.Name, Site: site, Wants: p.config.Wants(site), KeyOnly: p.config.KeyOnly(site),
+	}}
+}
+
+func (p *Pipeline) target(route config.Route) *target.Target {
+	return &target.Target{URL: p.config.Sites[route.To].URL, Site: route.To, Pipeline: p.config.Name, From: route.From}
+}
+
+func (p *Pipeline) routesFrom(site string) []config.Route {
+	return slices.DeleteFunc(slices.Clone(p.config.Routes), func(route config.Route) bool { return route.From != site })
+}
+
+func routeName(route config.Route) string { return route.From + "->" + route.To }
+
+// narrow returns sites, or only the one that --site names.
+func narrow(sites []string, only, role string) ([]string, error) {
+	if only == "" {
+		return sites, nil
+	}
+	if !slices.Contains(sites, only) {
+		return nil, fmt.Errorf("--site %q is not a %s of any route: choose from %s", only, role, strings.Join(sites, ", "))
+	}
+	return []string{only}, nil
+}
+
+// ErrReported is a failure whose causes have been logged or printed already.
+var ErrReported = errors.New("see the errors above")
+
+// job is one loop, which runs until its context ends or it needs a person.
+type job struct {
+	key, value string // say whose log lines it writes
+	run        func(context.Context) error
+}
+
+// runAll runs jobs until each has ended. One that stops is logged at once, and the others carry on.
+func runAll(ctx context.Context, program string, jobs []job) error {
+	failures := make([]error, len(jobs))
+	var running sync.WaitGroup
+	for i, job := range jobs {
+		running.Go(func() {
+			log := zerolog.Ctx(ctx).With().Str("program", program).Str(job.key, job.value).Logger()
+			if err := job.run(log.WithContext(ctx)); err != nil {
+				log.Error().Err(err).Msg("stopped")
+				failures[i] = ErrReported
+			}
+		})
+	}
+	running.Wait()
+	return errors.Join(failures...)
+}

@@ -1,0 +1,124 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/broker"
+	"github.com/millrace-db/millrace/internal/capture"
+	"github.com/millrace-db/millrace/internal/snapshot"
+)
+
+var errNoKafka = errors.New("the file has no kafka block, which separate programs need: " +
+	"add `kafka: {brokers: [host:9092]}`, or use `millrace run`, which embeds a broker")
+
+func (p *Pipeline) sourcesOnKafka(only string) ([]string, error) {
+	if p.cluster == nil {
+		return nil, errNoKafka
+	}
+	return narrow(p.config.Sources(), only, "source")
+}
+
+func (p *Pipeline) forSources(ctx context.Context, program, only string, run func(ctx context.Context, site string) error) error {
+	sites, err := p.sourcesOnKafka(only)
+	if err != nil {
+		return err
+	}
+	var jobs []job
+	for _, site := range sites {
+		jobs = append(jobs, job{"site", site, func(ctx context.Context) error { return run(ctx, site) }})
+	}
+	return runAll(ctx, program, jobs)
+}
+
+// Capture follows the log of every source, or of only that one.
+func (p *Pipeline) Capture(ctx context.Context, only string) error {
+	return p.forSources(ctx, "capture", only, func(ctx context.Context, site string) error {
+		c := capture.Capture{Source: p.source(site), Topics: p.address(site)}
+		if buffer := p.buffers[site]; buffer != nil {
+			c.Limit = buffer.limit
+		}
+		return c.Run(ctx)
+	})
+}
+
+func (p *Pipeline) snapshot(site string) *snapshot.Snapshot {
+	return &snapshot.Snapshot{Source: p.source(site), Topics: p.address(site), Console: p.console}
+}
+
+// Snapshot serves requests for loads of every source, or of only that one.
+func (p *Pipeline) Snapshot(ctx context.Context, only string) error {
+	return p.forSources(ctx, "snapshot", only, func(ctx context.Context, site string) error { return p.snapshot(site).Serve(ctx) })
+}
+
+// SnapshotOnce loads every source, or only that one, and prints a report on each.
+func (p *Pipeline) SnapshotOnce(ctx context.Context, only string, out io.Writer) error {
+	sites, err := p.sourcesOnKafka(only)
+	if err != nil {
+		return err
+	}
+	for _, site := range sites {
+		report, err := p.snapshot(site).Once(zerolog.Ctx(ctx).With().Str("site", site).Logger().WithContext(ctx))
+		if errors.Is(err, context.Canceled) {
+			return errors.New("interrupted: run it again, and it loads only the tables that are not finished")
+		}
+		if err == nil {
+			err = report.Print(out, site)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Apply runs the routes to every target, or to only that one.
+func (p *Pipeline) Apply(ctx context.Context, only string) error {
+	if p.cluster == nil {
+		return errNoKafka
+	}
+	sites, err := narrow(p.config.Targets(), only, "target")
+	if err != nil {
+		return err
+	}
+	var jobs []job
+	for _, route := range p.config.Routes {
+		if !slices.Contains(sites, route.To) {
+			continue
+		}
+		r := &apply.Route{Topics: p.address(route.From), Target: p.target(route), Tables: route.Tables}
+		if buffer := p.buffers[route.From]; buffer != nil {
+			r.Buffer = buffer.readers[route.To]
+		}
+		jobs = append(jobs, job{"route", routeName(route), r.Run})
+	}
+	return runAll(ctx, "apply", jobs)
+}
+
+// Run is the three programs in one process, with a broker of its own if the pipeline names none.
+func (p *Pipeline) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	if p.cluster == nil {
+		embedded, err := broker.Start(p.config.Key())
+		if err != nil {
+			return err
+		}
+		defer embedded.Close()
+		p = &Pipeline{config: p.config, console: p.console, cluster: embedded.Options(), buffers: map[string]*buffer{}}
+		for _, site := range p.config.Sources() {
+			buffer, address := newBuffer(p.routesFrom(site)), p.address(site)
+			p.buffers[site] = buffer
+			group.Go(func() error { return buffer.keepTrimmed(ctx, address) })
+		}
+	}
+	for _, program := range []func(context.Context, string) error{p.Capture, p.Snapshot, p.Apply} {
+		group.Go(func() error { return program(ctx, "") })
+	}
+	return group.Wait()
+}

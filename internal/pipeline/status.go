@@ -1,0 +1,172 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/postgres/target"
+)
+
+// Status is a pipeline's state, as its sources and targets tell it.
+type Status struct {
+	Name    string         `json:"name"`
+	Sources []SourceStatus `json:"sources"`
+	Routes  []RouteStatus  `json:"routes"`
+}
+
+// SourceStatus is one source of a Status.
+type SourceStatus struct {
+	Site          string `json:"site"`
+	State         string `json:"state"` // capturing, not running, not prepared, stopped or unreachable
+	Error         string `json:"error,omitempty"`
+	Slot          string `json:"slot,omitempty"`
+	CurrentLSN    string `json:"current_lsn,omitempty"`
+	ConfirmedLSN  string `json:"confirmed_lsn,omitempty"`
+	RetainedBytes int64  `json:"retained_bytes"`
+}
+
+// RouteStatus is one route of a Status.
+type RouteStatus struct {
+	From       string        `json:"from"`
+	To         string        `json:"to"`
+	State      string        `json:"state"` // that of its least advanced table, or not running, stopped or unreachable
+	Error      string        `json:"error,omitempty"`
+	LSN        string        `json:"lsn,omitempty"`
+	LagBytes   *int64        `json:"lag_bytes"`
+	LagSeconds *float64      `json:"lag_seconds"`
+	Tables     []TableStatus `json:"tables"`
+}
+
+// TableStatus is one table of a RouteStatus.
+type TableStatus struct {
+	Table            string `json:"table"`
+	State            string `json:"state"`
+	InstantiationLSN string `json:"instantiation_lsn,omitempty"`
+	LoadedRows       int64  `json:"loaded_rows"`
+	LagBytes         *int64 `json:"lag_bytes"`
+}
+
+// Healthy reports whether no source or route has an error.
+func (s *Status) Healthy() bool {
+	return !slices.ContainsFunc(s.Sources, func(s SourceStatus) bool { return s.Error != "" }) &&
+		!slices.ContainsFunc(s.Routes, func(r RouteStatus) bool { return r.Error != "" })
+}
+
+// Status asks every site. It needs neither Kafka nor a running program.
+func (p *Pipeline) Status(ctx context.Context) *Status {
+	status := &Status{Name: p.config.Name}
+	for _, site := range p.config.Sources() {
+		routes := p.routesFrom(site)
+		// The targets go first, so that an honest source is never behind them.
+		stored, failures := make([]target.Status, len(routes)), make([]error, len(routes))
+		for i, route := range routes {
+			failures[i] = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
+				stored[i], err = t.ReadStatus(ctx, conn)
+				return err
+			})
+		}
+		var slot publish.Slot
+		s := p.source(site)
+		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+			slot, err = s.Publisher.Slot(ctx, conn)
+			return err
+		})
+		status.Sources = append(status.Sources, describeSource(site, slot, err))
+		for i, route := range routes {
+			described := RouteStatus{From: route.From, To: route.To, State: "unreachable", Tables: []TableStatus{}}
+			if failures[i] != nil {
+				described.Error = failures[i].Error()
+			} else {
+				described.fill(stored[i], slot, time.Now())
+			}
+			status.Routes = append(status.Routes, described)
+		}
+	}
+	return status
+}
+
+func (p *Pipeline) onTarget(ctx context.Context, route config.Route, work func(*target.Target, *pgx.Conn) error) error {
+	t := p.target(route)
+	conn, err := t.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close(conn)
+	return work(t, conn)
+}
+
+func describeSource(site string, slot publish.Slot, err error) SourceStatus {
+	switch {
+	case errors.Is(err, publish.ErrNotPrepared):
+		return SourceStatus{Site: site, State: "not prepared"}
+	case errors.Is(err, publish.ErrSlotLost):
+		return SourceStatus{Site: site, State: "stopped", Error: err.Error()}
+	case err != nil:
+		return SourceStatus{Site: site, State: "unreachable", Error: err.Error()}
+	}
+	status := SourceStatus{
+		Site: site, State: "not running", Slot: slot.Name,
+		CurrentLSN: slot.Current.String(), ConfirmedLSN: slot.Confirmed.String(), RetainedBytes: slot.RetainedBytes,
+	}
+	if slot.Active {
+		status.State = "capturing"
+	}
+	return status
+}
+
+// fill describes a route by its target's state and, unless that is empty, its source's slot.
+func (r *RouteStatus) fill(stored target.Status, slot publish.Slot, now time.Time) {
+	r.State, r.Error = string(leastAdvanced(stored.State)), stored.Stopped
+	progress := stored.Progress
+	if progress != nil {
+		r.LSN = progress.At.String()
+		if err := requireSameHistory(progress, slot.Source, slot.Current); slot.Name != "" && err != nil {
+			r.Error = err.Error()
+		} else if slot.Name != "" {
+			r.LagBytes, r.LagSeconds = new(slot.Current.Since(progress.At.Commit)), new(0.0)
+			if *r.LagBytes > 0 {
+				*r.LagSeconds = max(now.Sub(progress.AsOf), 0).Round(time.Millisecond).Seconds()
+			}
+		}
+	}
+	if r.Error != "" {
+		r.State = "stopped"
+	} else if !stored.Running {
+		r.State = "not running"
+	}
+	for _, table := range stored.Tables {
+		described := TableStatus{Table: table.Name.String(), State: string(table.Phase), LoadedRows: table.Rows}
+		if table.Phase != apply.Waiting {
+			described.InstantiationLSN = table.LoadedAt.String()
+		}
+		switch {
+		case table.Missing:
+			described.State = "missing"
+		case table.Phase == apply.Streaming:
+			described.LagBytes = r.LagBytes
+		case table.Phase == apply.CatchingUp && r.LagBytes != nil:
+			described.LagBytes = new(slot.Current.Since(table.From))
+		}
+		r.Tables = append(r.Tables, described)
+	}
+}
+
+func leastAdvanced(state apply.State) apply.Phase {
+	if state.Progress == nil {
+		return apply.Waiting
+	}
+	for _, phase := range []apply.Phase{apply.Waiting, apply.Loading, apply.CatchingUp} {
+		if slices.ContainsFunc(state.Tables, func(table *apply.Table) bool { return table.Phase == phase }) {
+			return phase
+		}
+	}
+	return apply.Streaming
+}

@@ -1,0 +1,133 @@
+package pipeline
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-db/millrace/internal/broker"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// Event is one change as it passes. Its rows leave out what the source did not send.
+type Event struct {
+	Site   string             `json:"site"`
+	LSN    string             `json:"lsn"`
+	Place  uint64             `json:"place"`
+	XID    uint64             `json:"xid"`
+	Time   time.Time          `json:"time"`
+	Op     string             `json:"op"`
+	Schema string             `json:"schema"`
+	Table  string             `json:"table"`
+	Old    map[string]*string `json:"old,omitempty"`
+	New    map[string]*string `json:"new,omitempty"`
+	Layout *lcr.Layout        `json:"-"`
+}
+
+// Tail gives show the changes of every source, or of only that one, a batch at a time and each once.
+func (p *Pipeline) Tail(ctx context.Context, only string, fromStart bool, show func([]Event) error) error {
+	sites, err := narrow(p.config.Sources(), only, "source")
+	if err != nil {
+		return err
+	}
+	cluster := p.cluster
+	if cluster == nil {
+		if cluster, err = broker.Find(p.config.Key()); err != nil {
+			return err
+		}
+	}
+	var showing sync.Mutex
+	group, reading := errgroup.WithContext(ctx)
+	for _, site := range sites {
+		address := p.address(site)
+		address.Cluster = cluster
+		group.Go(func() error {
+			return tail(reading, address, fromStart, func(batch *lcr.Batch) error {
+				showing.Lock()
+				defer showing.Unlock()
+				return show(events(site, batch))
+			})
+		})
+	}
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func tail(ctx context.Context, address trail.Address, fromStart bool, show func(*lcr.Batch) error) error {
+	topics, err := trail.Open(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer topics.Close()
+	extent, err := topics.TrailExtent(ctx)
+	if err != nil {
+		return err
+	}
+	offset := extent.End
+	if fromStart {
+		offset = extent.First
+	}
+	reader, err := topics.ReadTrail(offset)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	var cursor offsets.Cursor
+	for err == nil {
+		var record trail.Record
+		record, err = reader.Next(ctx)
+		batch, ok := record.Value.(*lcr.Batch)
+		if !ok {
+			continue
+		}
+		// An onlooker starts at the first batch that it sees, and carries on after a hole.
+		if cursor.Judge(batch.Span) == offsets.Hole {
+			cursor = offsets.Cursor{At: batch.From, Last: batch.Previous}
+		}
+		if cursor.Judge(batch.Span) == offsets.Keep {
+			if err = batch.TrimTo(cursor); err == nil {
+				cursor, err = batch.After(cursor), show(batch)
+			}
+		}
+	}
+	return err
+}
+
+func events(site string, batch *lcr.Batch) (events []Event) {
+	for _, transaction := range batch.Transactions {
+		for _, change := range transaction.Changes {
+			if change.Layout == nil {
+				continue
+			}
+			if change.Op == lcr.Update {
+				change.New = lcr.Row(nil).AppendMerged(change.Old, change.New)
+			}
+			events = append(events, Event{
+				Site: site, LSN: transaction.LSN.String(), Place: change.Place, XID: transaction.XID,
+				Time: time.UnixMicro(transaction.Time).UTC(), Op: change.Op.String(),
+				Schema: change.Layout.Name.Schema, Table: change.Layout.Name.Table, Layout: change.Layout,
+				Old: byName(change.Layout, change.Old), New: byName(change.Layout, change.New),
+			})
+		}
+	}
+	return events
+}
+
+func byName(layout *lcr.Layout, row lcr.Row) map[string]*string {
+	values := map[string]*string{}
+	for i, value := range row.Values(nil) {
+		switch value.Kind() {
+		case lcr.Text:
+			values[layout.Fields[i].Name] = new(string(value.Text()))
+		case lcr.Null:
+			values[layout.Fields[i].Name] = nil
+		}
+	}
+	return values
+}

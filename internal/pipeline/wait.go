@@ -1,0 +1,160 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/target"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	// restartGrace lets an apply that was just started clear the error of the last one.
+	restartGrace = 2 * time.Second
+	reportEvery  = 5 * time.Second
+)
+
+// Wait returns once every target holds all that its source committed before the call.
+func (p *Pipeline) Wait(ctx context.Context) error {
+	for _, route := range upstreamFirst(p.config.Routes) {
+		w := &waiter{Pipeline: p, route: route, began: time.Now(), reportedAt: time.Now(), obstacle: "a site is not reachable"}
+		if err := retry.Loop(ctx, w.attempt); err != nil {
+			return fmt.Errorf("route %s: %w", routeName(route), err)
+		}
+		if !w.arrived {
+			return fmt.Errorf("gave up on route %s: %s", routeName(route), w.obstacle)
+		}
+	}
+	return nil
+}
+
+// upstreamFirst orders routes, which have no cycle, so that a chain is waited for link by link.
+func upstreamFirst(routes []config.Route) (ordered []config.Route) {
+	for routes = slices.Clone(routes); len(routes) > 0; {
+		next := slices.IndexFunc(routes, func(route config.Route) bool {
+			return !slices.ContainsFunc(routes, func(other config.Route) bool { return other.To == route.From })
+		})
+		ordered = append(ordered, routes[next])
+		routes = slices.Delete(routes, next, next+1)
+	}
+	return ordered
+}
+
+type waiter struct {
+	*Pipeline
+	route             config.Route
+	began, reportedAt time.Time
+	obstacle          string
+	arrived           bool
+}
+
+func (w *waiter) attempt(ctx context.Context) error {
+	return w.onTarget(ctx, w.route, func(t *target.Target, conn *pgx.Conn) error {
+		before, err := t.ReadStatus(ctx, conn)
+		if err != nil {
+			return err
+		}
+		identity, mark, err := w.mark(ctx)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(before.Tables, func(table *apply.Table) bool { return table.Phase == apply.Streaming && !table.Missing }) {
+			if err := requireSameHistory(before.Progress, identity, mark); err != nil {
+				return err
+			}
+		}
+		return w.poll(ctx, func() (string, error) {
+			status, err := t.ReadStatus(ctx, conn)
+			if err == nil && status.Stopped != "" && !status.Running && time.Since(w.began) > restartGrace {
+				err = retry.Stopf("it has stopped: %s", status.Stopped)
+			}
+			obstacle := w.obstacleIn(status, identity, mark)
+			w.arrived = err == nil && obstacle == ""
+			return obstacle, err
+		})
+	})
+}
+
+// mark has new tables listed, and then marks the source's log.
+func (w *waiter) mark(ctx context.Context) (identity string, mark offsets.LSN, err error) {
+	s := w.source(w.route.From)
+	err = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		err := w.poll(ctx, func() (string, error) {
+			if err := s.Publisher.Sync(ctx, conn); !errors.Is(err, publish.ErrNotPrepared) {
+				return "", err
+			}
+			return "the source is not prepared: is capture running?", nil
+		})
+		if err == nil {
+			identity, err = publish.Identity(ctx, conn)
+		}
+		if err == nil {
+			mark, err = s.Publisher.Mark(ctx, conn)
+		}
+		return err
+	})
+	return identity, mark, err
+}
+
+// poll asks until there is no obstacle, less often the longer that takes.
+func (w *waiter) poll(ctx context.Context, ask func() (obstacle string, err error)) error {
+	for {
+		obstacle, err := ask()
+		if obstacle == "" || err != nil {
+			return err
+		}
+		if w.obstacle = obstacle; time.Since(w.reportedAt) > reportEvery {
+			zerolog.Ctx(ctx).Info().Str("route", routeName(w.route)).Msg("waiting: " + obstacle)
+			w.reportedAt = time.Now()
+		}
+		if err := retry.Sleep(ctx, min(5*time.Millisecond+time.Since(w.began)/50, time.Second)); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *waiter) obstacleIn(status target.Status, identity string, mark offsets.LSN) (obstacle string) {
+	progress, phase := status.Progress, leastAdvanced(status.State)
+	switch {
+	case progress == nil || progress.Source != identity:
+		obstacle = "the target has no list of tables yet"
+	case progress.Selection != apply.SelectionKey(w.route.Tables):
+		obstacle = "apply has not taken up this file's choice of tables"
+	case slices.ContainsFunc(status.Tables, func(table *apply.Table) bool { return table.Missing }):
+		obstacle = "a table is missing from the target, and is copied again when apply next starts"
+	case phase != apply.Streaming:
+		obstacle = "some tables are " + string(phase)
+	case !mark.Before(progress.At.Commit):
+		obstacle = fmt.Sprintf("the target is at %s and must pass %s", progress.At, mark)
+	default:
+		return ""
+	}
+	if !status.Running {
+		obstacle += ", and apply is not running"
+	}
+	return obstacle
+}
+
+// requireSameHistory checks a target's progress against a source that was asked afterwards.
+func requireSameHistory(progress *apply.Progress, identity string, end offsets.LSN) error {
+	const wayOut = "run `millrace teardown --yes`, drop the replicated tables on the target and start again"
+	switch {
+	case progress.Source != identity:
+		return retry.Stopf("the target is a copy of another database (%s; the source is %s): correct the site's URL, or %s",
+			progress.Source, identity, wayOut)
+	case end.Before(progress.At.Commit):
+		return retry.Stopf("the target is at %s but the source's log ends at %s, so the source was restored "+
+			"or failed over and lost commits: %s", progress.At, end, wayOut)
+	}
+	return nil
+}
