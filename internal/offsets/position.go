@@ -4,6 +4,7 @@ package offsets
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,8 +13,26 @@ import (
 // LSN is a log sequence number. PostgreSQL's fit in Low; High leaves room for
 // engines whose numbers are wider than 64 bits.
 type LSN struct {
-	High uint64 `json:"high"`
-	Low  uint64 `json:"low"`
+	High, Low uint64
+}
+
+// signedLSN is an LSN as it is stored, since Avro has no unsigned long.
+type signedLSN struct {
+	High int64 `json:"high"`
+	Low  int64 `json:"low"`
+}
+
+// MarshalJSON gives the fields of the Avro record.
+func (l LSN) MarshalJSON() ([]byte, error) {
+	return json.Marshal(signedLSN{int64(l.High), int64(l.Low)})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (l *LSN) UnmarshalJSON(text []byte) error {
+	var signed signedLSN
+	err := json.Unmarshal(text, &signed)
+	*l = LSN{High: uint64(signed.High), Low: uint64(signed.Low)}
+	return err
 }
 
 // Compare orders l against other, like cmp.Compare.
