@@ -153,6 +153,8 @@ func (g *gatherer) addTransaction(transaction *lcr.Transaction) error {
 
 func (g *gatherer) full() bool { return g.cost >= runBudget }
 
+func (g *gatherer) empty() bool { return !g.committable() && len(g.pending.changes) == 0 }
+
 func (g *gatherer) committable() bool { return g.pending.end != nil }
 
 // take returns the whole transactions gathered so far or, if there are none, the part of one.

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// longestGather is how long a run waits for more of a backlog before it is written as it is.
-	longestGather = time.Second
+	// longestGather is how long an idle target waits for more of a backlog. While it is busy, runs grow to their budget.
+	longestGather = 200 * time.Millisecond
 	// silenceWorrying is many heartbeats.
 	silenceWorrying = 15 * time.Second
 )
@@ -50,7 +50,7 @@ func openStream(ctx context.Context, topics *trail.Topics, source string, from o
 	}
 	s := &stream{
 		gatherer: newGatherer(tables, from.Cursor),
-		steps:    make(chan arrival, 1), tick: time.NewTicker(longestGather / 4), heardAt: time.Now(),
+		steps:    make(chan arrival, 1), tick: time.NewTicker(longestGather), heardAt: time.Now(),
 	}
 	s.offset, s.openEnd = follower.Start()
 	ctx, cancel := context.WithCancel(ctx)
@@ -112,16 +112,21 @@ func (s *stream) advance(ctx context.Context, wake <-chan struct{}) (err error) 
 	if err != nil {
 		return err
 	}
-	hasMore := s.behind || len(s.steps) > 0
-	if s.done || s.full() || s.written == nil && s.committable() && (!hasMore || time.Since(s.gatheringSince) > longestGather) {
+	if s.done || s.full() || s.written == nil && s.ripe() {
 		return s.flush(ctx)
 	}
 	return nil
 }
 
+// ripe reports whether an idle target should be given what there is.
+func (s *stream) ripe() bool {
+	hasMore := s.behind || len(s.steps) > 0
+	return s.committable() && !hasMore || !s.empty() && time.Since(s.gatheringSince) > longestGather
+}
+
 func (s *stream) receive(step trail.Step) error {
 	s.heardAt, s.behind, s.offset = time.Now(), step.Behind, step.Next.Offset
-	if !s.committable() {
+	if s.empty() {
 		s.gatheringSince = s.heardAt
 	}
 	if step.Batch == nil {

@@ -158,6 +158,6 @@ func (r *round) load(ctx context.Context, tables []lcr.TableID) (complete bool, 
 		return false, err
 	}
 	zerolog.Ctx(ctx).Info().Int("tables", len(report.Tables)).Int64("rows", report.Rows).
-		Stringer("time", time.Since(began).Round(time.Millisecond)).Stringer("consistent_lsn", begin.LSN).Msg("load finished")
+		Stringer("took", time.Since(began).Round(time.Millisecond)).Stringer("consistent_lsn", begin.LSN).Msg("load finished")
 	return len(report.Tables) == len(tables), r.announce(ctx, &lcr.Done{Load: begin.Load})
 }

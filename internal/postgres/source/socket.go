@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	socketBuffer = 1 << 20
-	// A walsender sends each row by itself. Waking for each costs both sides more
-	// than the row does, so during a backlog we let this much time's worth collect.
-	backlogNap = 4 * time.Millisecond
+	socketBuffer = 4 << 20
+	// A walsender sends each row by itself, which costs it more than decoding the row unless the
+	// kernel is holding earlier ones back. So during a backlog we read seldom enough for that to happen.
+	backlogPace = 30 * time.Millisecond
 	// We ask for a reply every second, so only a dead server or link is silent this long.
 	longestSilence = time.Minute
 )
@@ -22,7 +22,7 @@ const (
 type socket struct {
 	net.Conn
 	buffer, unread []byte
-	lastGulp       int
+	drainedAt      time.Time // zero if the last gulp may have left some behind
 	beforeGulp     func() error
 }
 
@@ -43,12 +43,12 @@ func socketOf(conn *pgconn.PgConn) *socket {
 	return conn.Conn().(*socket)
 }
 
-// pace calls idle whenever all that has arrived is read, and naps if that reports a backlog.
+// pace calls idle whenever all that has arrived is read, and slows down if that reports a backlog.
 // Reads fail once ctx ends. It returns the function that undoes it.
 func (s *socket) pace(ctx context.Context, idle func() (backlog bool)) func() {
 	s.beforeGulp = func() error {
-		if idle() && s.lastGulp < socketBuffer/4 {
-			time.Sleep(backlogNap)
+		if idle() {
+			time.Sleep(backlogPace - time.Since(s.drainedAt))
 		}
 		if err := s.SetReadDeadline(time.Now().Add(longestSilence)); err != nil {
 			return err
@@ -67,8 +67,11 @@ func (s *socket) Read(into []byte) (int, error) {
 			}
 		}
 		n, err := s.Conn.Read(s.buffer)
-		if s.unread, s.lastGulp = s.buffer[:n], n; n == 0 {
+		if n == 0 {
 			return 0, err
+		}
+		if s.unread, s.drainedAt = s.buffer[:n], (time.Time{}); n < len(s.buffer) {
+			s.drainedAt = time.Now()
 		}
 	}
 	n := copy(into, s.unread)

@@ -96,7 +96,7 @@ func usesOf(width int, updates []fold.Update) []use {
 func updateParams(table *fold.Table, updates []fold.Update, uses []use) [][]byte {
 	width, n := len(uses), len(updates)
 	params := transpose(width, n, func(i int) lcr.Row { return updates[i].Old }, table.Identifies)
-	params = append(params, transpose(width, n, func(i int) lcr.Row { return updates[i].New }, func(c int) bool { return uses[c] != byNone })...)
+	params = append(params, transpose(width, n, func(i int) lcr.Row { return updates[i].New }, func(c int) bool { return takesValue(uses[c]) })...)
 	var all array
 	var flags []byte
 	for _, update := range updates {

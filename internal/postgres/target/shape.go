@@ -31,6 +31,7 @@ type column struct {
 	Generated      bool
 	IdentityAlways bool
 	Equals         string // the operator of the key's index; empty outside the key
+	Indexed        bool   // it comes first in some index
 	quoted         string
 }
 
@@ -47,7 +48,8 @@ const columnsQuery = `
 		coalesce((SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
 			FROM key, generate_series(0, key.indnkeyatts - 1) n, pg_opclass c, pg_amop m, pg_operator o
 			WHERE key.indkey[n] = a.attnum AND c.oid = key.indclass[n] AND m.amopfamily = c.opcfamily AND m.amopstrategy = 3
-				AND m.amoplefttype = c.opcintype AND m.amoprighttype = c.opcintype AND o.oid = m.amopopr LIMIT 1), '')
+				AND m.amoplefttype = c.opcintype AND m.amoprighttype = c.opcintype AND o.oid = m.amopopr LIMIT 1), ''),
+		EXISTS (SELECT FROM pg_index WHERE indrelid = a.attrelid AND indkey[0] = a.attnum)
 	FROM pg_attribute a WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped`
 
 // readShape returns a final error if the target's table cannot take the definition's rows exactly.

@@ -17,7 +17,12 @@ const (
 	byNone use = iota
 	bySome     // each row's flags say
 	byAll
+	// nominally set columns are assigned their own value. That keeps their indexes from searching each
+	// full page for dead versions, which is a quarter of a large update's time and finds none of its own.
+	nominally
 )
+
+func takesValue(u use) bool { return u == bySome || u == byAll }
 
 // input builds the subquery u that turns a statement's arrays into rows.
 type input struct {
@@ -120,7 +125,7 @@ func (s *shape) updateStatement(uses []use) string {
 	match := in.keyMatch(s)
 	values := make([]string, len(uses))
 	for i := range uses {
-		if uses[i] != byNone {
+		if takesValue(uses[i]) {
 			values[i] = in.value(&s.columns[i])
 		}
 	}
@@ -132,6 +137,8 @@ func (s *shape) updateStatement(uses []use) string {
 		case byNone:
 			values[i] = "t." + c.quoted
 			continue
+		case nominally:
+			values[i] = "t." + c.quoted
 		case bySome:
 			if flagged == 0 {
 				flags = in.next("bytea")

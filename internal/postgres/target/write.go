@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,7 +19,8 @@ import (
 
 const (
 	// From this many rows on, COPY is worth its own round trips.
-	copyFrom = 500
+	copyFrom    = 500
+	largeUpdate = 10_000
 	// A plan made while a table was tiny scans it all, so plans last only this many rows.
 	rowsPerPlan   = 10_000
 	mostPrepared  = 2_000
@@ -164,14 +166,30 @@ func (p *pipeline) add(ctx context.Context, s *shape, net *fold.Net) error {
 			return err
 		}
 	}
-	if n := len(net.Updates); n > 0 {
-		uses := usesOf(width, net.Updates)
-		statement := s.cached(uses, func() string { return s.updateStatement(uses) })
-		if err := p.queue(ctx, statement, updateParams(s.Table, net.Updates, uses), n); err != nil {
-			return err
-		}
+	if err := p.update(ctx, s, net.Updates); err != nil {
+		return err
 	}
 	return p.insert(ctx, s, net.Inserts)
+}
+
+func (p *pipeline) update(ctx context.Context, s *shape, updates []fold.Update) error {
+	if len(updates) == 0 {
+		return nil
+	}
+	uses := usesOf(len(s.columns), updates)
+	// Keys that move need the source's order, in which each found its new place free.
+	if len(updates) >= copyFrom && !slices.ContainsFunc(s.Key, func(column int) bool { return uses[column] != byNone }) {
+		updates = inKeyOrder(s.Table, updates)
+	}
+	if len(updates) >= largeUpdate && slices.ContainsFunc(uses, takesValue) {
+		for i, c := range s.columns {
+			if uses[i] == byNone && c.Indexed && !c.IdentityAlways {
+				uses[i] = nominally
+			}
+		}
+	}
+	statement := s.cached(uses, func() string { return s.updateStatement(uses) })
+	return p.queue(ctx, statement, updateParams(s.Table, updates, uses), len(updates))
 }
 
 func (p *pipeline) insert(ctx context.Context, s *shape, rows []lcr.Row) error {

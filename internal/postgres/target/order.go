@@ -1,0 +1,49 @@
+package target
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// inKeyOrder returns updates roughly in the order of their key's first column,
+// so that neighbours share pages of the index and the table. Any order is correct.
+func inKeyOrder(table *fold.Table, updates []fold.Update) []fold.Update {
+	type ranked struct {
+		rank uint64
+		at   int
+	}
+	ranks := make([]ranked, len(updates))
+	for i, update := range updates {
+		value, rest := update.Old.Next()
+		for range table.Key[0] {
+			value, rest = rest.Next()
+		}
+		ranks[i] = ranked{rank(value), i}
+	}
+	slices.SortFunc(ranks, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
+	sorted := make([]fold.Update, len(updates))
+	for i, r := range ranks {
+		sorted[i] = updates[r.at]
+	}
+	return sorted
+}
+
+// rank is a whole number's value, and any other text's first bytes.
+func rank(value lcr.Value) (number uint64) {
+	if value.Kind() != lcr.Text {
+		return 0
+	}
+	for _, digit := range value.Text() {
+		if digit < '0' || digit > '9' {
+			var start [8]byte
+			copy(start[:], value.Text())
+			return binary.BigEndian.Uint64(start[:])
+		}
+		number = number*10 + uint64(digit-'0')
+	}
+	return number
+}
