@@ -7,7 +7,9 @@
 package capture
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -20,6 +22,9 @@ import (
 )
 
 const confirmEvery = time.Second
+
+// ErrShuttingDown is how Watch says that the source is going down.
+var ErrShuttingDown = errors.New("the source is shutting down")
 
 // Source is a database with a log.
 type Source interface {
@@ -63,6 +68,8 @@ type Capture struct {
 	Topics trail.Address
 	// Limit, if set, is the furthest that the source may be confirmed: for a broker that may lose its records.
 	Limit func() offsets.LSN
+	// Vet, if set, runs before the log is opened: for a broker whose trail cannot show that the source has gone back.
+	Vet func(context.Context) error
 }
 
 // Run returns nil when ctx ends, or an error that needs a person.
@@ -79,6 +86,11 @@ func (c *Capture) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.Vet != nil {
+		if err := c.Vet(ctx); err != nil {
+			return err
+		}
+	}
 	log, err := c.Source.OpenLog(ctx)
 	if err != nil {
 		return err
@@ -93,9 +105,23 @@ func (c *Capture) attempt(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	out := newWriter(ctx, topics, origin)
 	group.Go(func() error { return log.Read(ctx, out) })
-	group.Go(func() error { return retry.Loop(ctx, c.Source.Watch) })
+	group.Go(func() error { return c.keepWatching(ctx) })
 	group.Go(func() error { return c.keepConfirming(ctx, log, out) })
 	return group.Wait()
+}
+
+// keepWatching outlasts passing faults, but gives the log up when the source shuts down:
+// it would wait for everything to be confirmed, which Limit or Kafka may never allow.
+func (c *Capture) keepWatching(ctx context.Context) error {
+	var shutdown error
+	err := retry.Loop(ctx, func(ctx context.Context) error {
+		err := c.Source.Watch(ctx)
+		if errors.Is(err, ErrShuttingDown) {
+			shutdown, err = err, nil
+		}
+		return err
+	})
+	return cmp.Or(err, shutdown)
 }
 
 // keepConfirming has its own timer, so the source hears from us while Kafka holds up the reading.

@@ -43,6 +43,7 @@ func (p *Pipeline) Capture(ctx context.Context, only string) error {
 		c := capture.Capture{Source: p.source(site), Topics: p.address(site)}
 		if buffer := p.buffers[site]; buffer != nil {
 			c.Limit = buffer.limit
+			c.Vet = func(ctx context.Context) error { return p.requireTargetsBehind(ctx, site) }
 		}
 		return c.Run(ctx)
 	})

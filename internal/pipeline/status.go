@@ -68,17 +68,9 @@ func (p *Pipeline) Status(ctx context.Context) *Status {
 		// The targets go first, so that an honest source is never behind them.
 		stored, failures := make([]target.Status, len(routes)), make([]error, len(routes))
 		for i, route := range routes {
-			failures[i] = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
-				stored[i], err = t.ReadStatus(ctx, conn)
-				return err
-			})
+			stored[i], failures[i] = p.readTarget(ctx, route)
 		}
-		var slot publish.Slot
-		s := p.source(site)
-		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-			slot, err = s.Publisher.Slot(ctx, conn)
-			return err
-		})
+		slot, err := p.readSlot(ctx, site)
 		status.Sources = append(status.Sources, describeSource(site, slot, err))
 		for i, route := range routes {
 			described := RouteStatus{From: route.From, To: route.To, State: "unreachable", Tables: []TableStatus{}}
@@ -91,6 +83,23 @@ func (p *Pipeline) Status(ctx context.Context) *Status {
 		}
 	}
 	return status
+}
+
+func (p *Pipeline) readTarget(ctx context.Context, route config.Route) (stored target.Status, err error) {
+	err = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
+		stored, err = t.ReadStatus(ctx, conn)
+		return err
+	})
+	return stored, err
+}
+
+func (p *Pipeline) readSlot(ctx context.Context, site string) (slot publish.Slot, err error) {
+	s := p.source(site)
+	err = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		slot, err = s.Publisher.Slot(ctx, conn)
+		return err
+	})
+	return slot, err
 }
 
 func (p *Pipeline) onTarget(ctx context.Context, route config.Route, work func(*target.Target, *pgx.Conn) error) error {

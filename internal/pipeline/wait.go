@@ -68,7 +68,7 @@ func (w *waiter) attempt(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(before.Tables, func(table *apply.Table) bool { return table.Phase == apply.Streaming && !table.Missing }) {
+		if holdsCopy(before) {
 			if err := requireSameHistory(before.Progress, identity, mark); err != nil {
 				return err
 			}
@@ -143,18 +143,4 @@ func (w *waiter) obstacleIn(status target.Status, identity string, mark offsets.
 		obstacle += ", and apply is not running"
 	}
 	return obstacle
-}
-
-// requireSameHistory checks a target's progress against a source that was asked afterwards.
-func requireSameHistory(progress *apply.Progress, identity string, end offsets.LSN) error {
-	const wayOut = "run `millrace teardown --yes`, drop the replicated tables on the target and start again"
-	switch {
-	case progress.Source != identity:
-		return retry.Stopf("the target is a copy of another database (%s; the source is %s): correct the site's URL, or %s",
-			progress.Source, identity, wayOut)
-	case end.Before(progress.At.Commit):
-		return retry.Stopf("the target is at %s but the source's log ends at %s, so the source was restored "+
-			"or failed over and lost commits: %s", progress.At, end, wayOut)
-	}
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
+	"github.com/millrace-db/millrace/internal/capture"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
@@ -58,6 +59,15 @@ func (s *Source) prepare(ctx context.Context, conn *pgx.Conn) error {
 
 // Watch implements capture.Source.
 func (s *Source) Watch(ctx context.Context) error {
+	const cannotConnectNow = "57P03"
+	err := s.watch(ctx)
+	if session.State(err) == cannotConnectNow {
+		return capture.ErrShuttingDown
+	}
+	return err
+}
+
+func (s *Source) watch(ctx context.Context) error {
 	return s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var reported string
 		for pause := time.Duration(0); retry.Sleep(ctx, pause) == nil; {
