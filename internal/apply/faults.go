@@ -24,9 +24,10 @@ type schemaChange struct {
 
 func (e *schemaChange) commit() offsets.LSN { return e.at }
 
+// Error does not offer a rename, which would leave the names of the table's indexes taken.
 func (e *schemaChange) Error() string {
 	return fmt.Sprintf("table %s changed at the source (%s; seen at %s), and schema changes are not replicated: "+
-		"drop or rename the table on the target and start again, and it is copied afresh", e.name, e.what, e.at)
+		"drop the table on the target, or move it to another schema to keep it, and start again, and it is copied afresh", e.name, e.what, e.at)
 }
 
 // misfit is the one change that the target refuses.

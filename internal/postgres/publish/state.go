@@ -152,7 +152,8 @@ func (s state) lossError() error {
 	if s.loss() == "" {
 		return nil
 	}
-	return retry.Stopf("replication slot %s %s, so %w: `millrace prepare` starts afresh and has every table copied again",
+	return retry.Stopf("replication slot %s %s, so %w: "+
+		"run `millrace prepare`, drop the replicated tables on each target and start again, and they are copied afresh",
 		s.SlotName, s.loss(), ErrSlotLost)
 }
 

@@ -64,9 +64,10 @@ func (t *Target) admit(ctx context.Context, conn *pgx.Conn, name lcr.Name, id lc
 	case err != nil:
 		return false, err
 	case !plain:
-		return true, retry.Stopf("the target's %s is not a plain table: drop or rename it, or leave it out of the route", name)
+		return true, retry.Stopf("the target's %s is not a plain table: drop it, move it to another schema, or leave it out of the route", name)
 	case owner != nil:
-		return true, retry.Stopf("the target's table %s is already filled by route %s: drop or rename it, or leave it out of this route", name, *owner)
+		return true, retry.Stopf("the target's table %s is already filled by route %s: "+
+			"drop it, move it to another schema, or leave it out of this route", name, *owner)
 	}
 	return true, requireEmpty(ctx, conn, name)
 }
