@@ -1,0 +1,111 @@
+package e2e
+
+import "testing"
+
+func TestSchemaChange(t *testing.T) {
+	const drop, move = "DROP TABLE items", "CREATE SCHEMA kept; ALTER TABLE items SET SCHEMA kept"
+	changes := map[string]struct{ sql, cause, wayOut string }{
+		"added column":   {"ALTER TABLE items ADD note text DEFAULT 'new'; UPDATE items SET note = 'edited' WHERE id = 1", "column", drop},
+		"silent column":  {"ALTER TABLE items ADD note text DEFAULT 'new'", "column", move},
+		"rewrite":        {"ALTER TABLE items ALTER stock TYPE int USING stock * 2", "rewritten", drop},
+		"dropped table":  {"DROP TABLE items", "dropped", drop},
+		"replaced table": {"BEGIN; DROP TABLE items; CREATE TABLE items (id serial PRIMARY KEY); INSERT INTO items DEFAULT VALUES; COMMIT", "dropped", move},
+	}
+	eachVersion(t, func(t *testing.T, s server) {
+		for name, change := range changes {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				p := streamingShop(t, s)
+				loadedAt := p.status(0).table("public.sales").LoadedAt
+				p.source.sell()
+				p.source.sql(change.sql)
+				p.requireStoppedRoute("public.items", change.cause, "drop the table on the target, or move it to another schema")
+				p.target.require(countSales, p.source.sql(countSales))
+
+				p.source.sql("INSERT INTO sales VALUES (1, now())")
+				p.target.sql(change.wayOut)
+				p.start("apply")
+				p.wait()
+				p.target.sql("DROP TABLE IF EXISTS kept.items")
+				p.requireInStep()
+				if p.status(0).table("public.sales").LoadedAt != loadedAt {
+					t.Error("the table that did not change was loaded again")
+				}
+			})
+		}
+	})
+}
+
+func TestChangeThatDoesNotFit(t *testing.T) {
+	misfits := map[string]struct {
+		damage, change, wayOut string
+		phrases                []string
+	}{
+		"missing row, mended": {
+			"DELETE FROM items WHERE id = 50", "UPDATE items SET stock = 0 WHERE id BETWEEN 40 AND 60", "INSERT INTO items VALUES (50, 1000)",
+			[]string{"update", "(id)=(50)", "the row is missing"},
+		},
+		"missing row, table dropped": {
+			"DELETE FROM items WHERE id = 50", "DELETE FROM items WHERE id BETWEEN 40 AND 60", "DROP TABLE items",
+			[]string{"delete", "(id)=(50)", "the row is missing"},
+		},
+		"duplicate key": {
+			"INSERT INTO items VALUES (150, 0)", "INSERT INTO items SELECT g, 5 FROM generate_series(140, 160) g", "DELETE FROM items WHERE id = 150",
+			[]string{"insert", "(id)=(150)", "duplicate key"},
+		},
+	}
+	eachVersion(t, func(t *testing.T, s server) {
+		for name, misfit := range misfits {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				p := streamingShop(t, s)
+				p.stop("apply")
+				p.target.sql(misfit.damage)
+				// As a backlog, the transactions around the misfit are folded with it.
+				p.source.sell()
+				p.source.sell()
+				sales := p.source.sql(countSales)
+				p.source.sql("BEGIN; INSERT INTO sales VALUES (0, now());" + misfit.change + "; COMMIT")
+				p.source.sell()
+				p.awaitCaptured()
+
+				p.start("apply")
+				p.requireStoppedRoute(append([]string{"public.items", "mend the target", "drop the table"}, misfit.phrases...)...)
+				p.target.require(countSales, sales)
+
+				p.target.sql(misfit.wayOut)
+				p.start("apply")
+				p.requireStreaming()
+			})
+		}
+	})
+}
+
+func TestTargetTableWithRowsIsLeftAlone(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		p.target.sql(shopTables + "INSERT INTO sales VALUES (7, NULL)")
+		phrases := []string{"public.sales", "already holds rows", `TRUNCATE "public"."sales"`}
+		requireMentions(t, p.launch("millrace check").requireExit(1), phrases...)
+		p.start("capture", "snapshot")
+		// The second start must not take the rows for those of its own unfinished load.
+		for range 2 {
+			p.start("apply")
+			p.requireStoppedRoute(phrases...)
+			p.target.require("TABLE sales", "7|")
+		}
+		p.target.sql(`TRUNCATE "public"."sales"`)
+		p.start("apply")
+		p.requireStreaming()
+	})
+}
+
+func TestEmptyTargetTableIsUsed(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		p.target.sql("CREATE TABLE items (stock int, id int PRIMARY KEY); COMMENT ON TABLE items IS 'mine'")
+		p.startAll()
+		p.requireStreaming()
+		p.target.require("SELECT obj_description('items'::regclass)", "mine")
+	})
+}
