@@ -29,8 +29,8 @@ func (c contender) targetFor(w workload) contents {
 	switch {
 	case c.copiesSchema:
 		return nothing
-	case w.firstCopy:
-		return emptyTables
+	case w.peersStartWith != "":
+		return w.peersStartWith
 	default:
 		return everything
 	}

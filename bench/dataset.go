@@ -24,6 +24,7 @@ type contents string
 const (
 	nothing     contents = "nothing"
 	emptyTables contents = "tables" // with primary keys and no other index
+	schemaOnly  contents = "schema" // with every index, as pg_dump --schema-only leaves them
 	everything  contents = "everything"
 )
 
@@ -31,6 +32,8 @@ func (d dataset) statements(c contents) []string {
 	switch c {
 	case emptyTables:
 		return []string{d.tables}
+	case schemaOnly:
+		return append([]string{d.tables}, d.indexes...)
 	case everything:
 		return append([]string{d.tables, "SELECT setseed(0)", d.fill}, d.indexes...)
 	default:

@@ -3,13 +3,14 @@ package main
 import "context"
 
 var (
-	loadWorkload    = workload{name: "load", firstCopy: true, data: loadData, measure: measureLoad}
+	loadWorkload    = workload{name: "load", peersStartWith: schemaOnly, data: loadData, measure: measureLoad}
+	tunedWorkload   = workload{name: "load_tuned", peersStartWith: emptyTables, data: loadData, measure: measureLoad}
 	bankWorkload    = backlogWorkload("bank", bankData, bankBacklog)
 	ordersWorkload  = backlogWorkload("orders", backlogOrders, ordersBacklog)
 	bulkWorkload    = backlogWorkload("bulk", backlogOrders, bulkBacklog)
 	latencyWorkload = workload{name: "latency", data: bankData, measure: measureLatency}
 
-	workloads = []workload{loadWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload}
+	workloads = []workload{loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload}
 	// warmUps cover both datasets, and both copying and streaming.
 	warmUps = []workload{loadWorkload, bankWorkload}
 )
@@ -17,8 +18,8 @@ var (
 // workload is one job that every contender is given.
 type workload struct {
 	name string
-	// firstCopy says that the copy of the existing rows is what is timed.
-	firstCopy bool
+	// peersStartWith, if set, says that the first copy is timed, and what those who copy no schema are given.
+	peersStartWith contents
 	// catchUp puts the workload into the report's geometric mean.
 	catchUp bool
 	data    func(scale) dataset

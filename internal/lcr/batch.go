@@ -77,29 +77,43 @@ type Batch struct {
 	Transactions []Transaction
 }
 
-// TrimTo drops what lies below a cursor that has judged the batch worth
-// keeping, after checking that both tell the same history.
-func (b *Batch) TrimTo(cursor offsets.Cursor) error {
-	for len(b.Transactions) > 0 && b.Transactions[0].LSN.Boundary().Before(cursor.At) {
+// Offer applies the reader's rule. If the verdict is Keep, the batch is left with only what is
+// new and the cursor moves past it. The error says that the two tell different histories.
+func (b *Batch) Offer(cursor *offsets.Cursor) (verdict offsets.Verdict, err error) {
+	switch verdict = cursor.Judge(b.Span); verdict {
+	case offsets.Keep:
+		b.trimTo(cursor.At)
+		if err = cursor.Verify(b.Previous); err == nil {
+			*cursor = offsets.Cursor{At: b.To, Last: b.lastOr(cursor.Last)}
+		}
+	case offsets.Repeated:
+		// A repeat that passes the reader's last transaction must end with it too.
+		// A capture that restarts just after it could no longer tell.
+		if cursor.Last.LSN.Boundary().Before(b.To) {
+			err = cursor.Verify(b.lastOr(b.Previous))
+		}
+	}
+	return verdict, err
+}
+
+func (b *Batch) trimTo(at offsets.Position) {
+	for len(b.Transactions) > 0 && b.Transactions[0].LSN.Boundary().Before(at) {
 		first := &b.Transactions[0]
 		b.Previous = first.Commit
-		if first.LSN == cursor.At.Commit {
-			for len(first.Changes) > 0 && first.Changes[0].Place < cursor.At.Place {
+		if first.LSN == at.Commit {
+			for len(first.Changes) > 0 && first.Changes[0].Place < at.Place {
 				first.Changes = first.Changes[1:]
 			}
 			break
 		}
 		b.Transactions = b.Transactions[1:]
 	}
-	b.From = cursor.At
-	return cursor.Verify(b.Previous)
+	b.From = at
 }
 
-// After returns where a reader at cursor stands once it has kept the batch.
-func (b *Batch) After(cursor offsets.Cursor) offsets.Cursor {
-	cursor.At = b.To
+func (b *Batch) lastOr(otherwise offsets.Commit) offsets.Commit {
 	if n := len(b.Transactions); n > 0 {
-		cursor.Last = b.Transactions[n-1].Commit
+		return b.Transactions[n-1].Commit
 	}
-	return cursor
+	return otherwise
 }

@@ -90,10 +90,9 @@ func tail(ctx context.Context, address trail.Address, fromStart bool, show func(
 		if cursor.Judge(batch.Span) == offsets.Hole {
 			cursor = offsets.Cursor{At: batch.From, Last: batch.Previous}
 		}
-		if cursor.Judge(batch.Span) == offsets.Keep {
-			if err = batch.TrimTo(cursor); err == nil {
-				cursor, err = batch.After(cursor), show(batch)
-			}
+		var verdict offsets.Verdict
+		if verdict, err = batch.Offer(&cursor); err == nil && verdict == offsets.Keep {
+			err = show(batch)
 		}
 	}
 	return err

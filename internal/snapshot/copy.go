@@ -60,7 +60,11 @@ func (r *round) copyTables(ctx context.Context, view View, begin *lcr.Begin) (re
 	for i := 0; i < len(begin.Tables) && ctx.Err() == nil; i++ {
 		table := &begin.Tables[i]
 		parts := view.Parts(table)
-		c := &tableCopy{table: table, bar: bars.Table(table.Name.String(), parts[len(parts)-1].To)}
+		var size int64
+		for _, part := range parts {
+			size += part.Bytes
+		}
+		c := &tableCopy{table: table, bar: bars.Table(table.Name.String(), size)}
 		c.pending.Add(len(parts))
 		for _, part := range parts {
 			select {
@@ -110,11 +114,11 @@ func (r *round) readParts(ctx context.Context, view View, load string, jobs <-ch
 	defer reader.Close()
 	out := &chunker{ctx: ctx, topics: r.topics, load: load}
 	for job := range jobs {
-		out.copy, out.data = job.tableCopy, out.data[:0]
+		out.copy, out.data, out.expected = job.tableCopy, out.data[:0], job.part.Bytes
 		err := reader.Copy(ctx, job.part, out)
 		if err == nil {
 			out.send()
-			job.bar.Add(job.part.To-job.part.From, 0)
+			job.bar.Add(out.expected, 0)
 		} else {
 			err = fmt.Errorf("copy %s: %w", job.table.Name, err)
 		}
@@ -133,6 +137,8 @@ type chunker struct {
 	load   string
 	copy   *tableCopy
 	data   []byte
+	// expected is how much of the part's size its bar has not counted yet.
+	expected int64
 }
 
 func (c *chunker) Write(rows []byte) (int, error) {
@@ -151,7 +157,9 @@ func (c *chunker) send() {
 	chunk.Index = c.copy.tally.Chunks
 	c.copy.tally.Add(chunk)
 	c.copy.mu.Unlock()
-	c.copy.bar.Add(0, chunk.Rows)
+	counted := min(int64(len(c.data)), c.expected)
+	c.expected -= counted
+	c.copy.bar.Add(counted, chunk.Rows)
 	c.copy.pending.Add(1)
 	c.topics.AddChunk(c.ctx, chunk, c.copy.settle)
 	c.data = lcr.Recycle(c.data)

@@ -50,7 +50,8 @@ type View interface {
 type Part struct {
 	Table    *lcr.Table
 	From, To int64
-	Last     bool // it also takes whatever lies beyond To
+	Bytes    int64 // about how much it holds
+	Last     bool  // it also takes whatever lies beyond To
 }
 
 // Reader reads one part at a time.

@@ -73,16 +73,14 @@ func (f *Follower) Next(ctx context.Context) (Step, error) {
 	if batch.Source != f.source {
 		return Step{}, &SourceError{Topic: f.topics.trail.name, Want: f.source, Got: batch.Source}
 	}
-	switch f.cursor.Judge(batch.Span) {
-	case offsets.Keep:
-		if err := batch.TrimTo(f.cursor); err != nil {
-			return Step{}, err
-		}
-		f.cursor = batch.After(f.cursor)
+	switch verdict, err := batch.Offer(&f.cursor); {
+	case err != nil:
+		return Step{}, err
+	case verdict == offsets.Keep:
 		// What was passed over as early may fit now.
 		f.fromStart = false
 		step.Batch, step.Size, step.Behind = batch, record.Size, record.Behind || batch.Backlog
-	case offsets.Hole:
+	case verdict == offsets.Hole:
 		if f.fromStart {
 			return Step{}, &HoleError{Topic: f.topics.trail.name, From: f.cursor.At, To: batch.From}
 		}

@@ -113,17 +113,14 @@ func TestRuleKeepsEachPositionOnce(t *testing.T) {
 					}
 					batch := batches[0]
 					batches = batches[1:]
-					switch cursor.Judge(batch.Span) {
-					case offsets.Hole:
+					verdict, err := batch.Offer(&cursor)
+					if verdict == offsets.Hole {
 						return nil, &HoleError{From: cursor.At, To: batch.From}
-					case offsets.Keep:
-						if err := batch.TrimTo(cursor); err != nil {
-							return nil, err
-						}
-						cursor = batch.After(cursor)
-						return batch, nil
 					}
-					return nil, nil
+					if verdict != offsets.Keep || err != nil {
+						batch = nil
+					}
+					return batch, err
 				})
 				if err != nil {
 					t.Fatalf("seed %d: %v", seed, err)

@@ -194,4 +194,5 @@ func (s *simulation) restore() {
 	for !lost.end().Before(s.history.end()) {
 		s.history = s.history.grown(s.Rand)
 	}
+	s.struggle()
 }

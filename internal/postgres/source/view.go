@@ -113,8 +113,9 @@ func (v *view) Close() { session.Close(v.conn) }
 func (v *view) Parts(table *lcr.Table) (parts []snapshot.Part) {
 	pages := v.pages[table.ID]
 	for from := int64(0); ; from += partPages {
-		last := from+partPages >= pages
-		if parts = append(parts, snapshot.Part{Table: table, From: from, To: min(from+partPages, pages), Last: last}); last {
+		const usualPage = 8192
+		to := min(from+partPages, pages)
+		if parts = append(parts, snapshot.Part{Table: table, From: from, To: to, Bytes: (to - from) * usualPage, Last: to == pages}); to == pages {
 			return parts
 		}
 	}

@@ -60,9 +60,11 @@ func (w *writer) Write(ctx context.Context, nets []fold.Net) error {
 		err = p.add(ctx, w.shapes[nets[i].Table], &nets[i])
 	}
 	if err == nil {
-		if end != "" {
-			p.command(end)
-		}
+		err = p.send(ctx)
+	}
+	// A wrong count is no error to the server, so the savepoint must outlast the check.
+	if err == nil && end != "" {
+		p.command(end)
 		err = p.send(ctx)
 	}
 	if !retry.IsFinal(err) {
