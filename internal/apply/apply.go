@@ -29,6 +29,7 @@ type Route struct {
 	Topics trail.Address
 	Target Target
 	Tables selection.Set
+	Policy *Policy
 	// Buffer, if set, is told what the route no longer needs.
 	Buffer Buffer
 }

@@ -55,7 +55,7 @@ func (r roster) unfinished() []*Table {
 }
 
 func (r roster) wants(listing lcr.Listing) bool {
-	return !listing.Removed && r.wanted.Matches(listing.Name, listing.Parents)
+	return !listing.Removed && r.wanted.Matches(listing)
 }
 
 // lapsed returns the tables that the target has lost or the route no longer selects.

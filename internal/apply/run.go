@@ -20,9 +20,10 @@ const (
 type run struct {
 	changes []fold.Change
 	// end is the boundary that they reach; nil if they stop inside a transaction.
-	end    *offsets.Checkpoint
-	latest int64 // the commit time of the newest transaction, or 0
-	marked bool  // someone waits for this run
+	end       *offsets.Checkpoint
+	latest    int64 // the commit time of the newest transaction, or 0
+	sequences []lcr.Sequence
+	marked    bool // someone waits for this run
 }
 
 // binding is how one layout's rows become a table's.
@@ -37,6 +38,7 @@ type binding struct {
 type gatherer struct {
 	tables   map[lcr.TableID]binding
 	bindings map[*lcr.Layout]*binding
+	origins  map[*fold.Table]*Table
 	until    *offsets.LSN // if set, it stops at this boundary
 	// relisted sees each listing before any run passes it.
 	relisted func(listing lcr.Listing, at offsets.LSN) error
@@ -49,9 +51,10 @@ type gatherer struct {
 }
 
 func newGatherer(tables []*Table, from offsets.Cursor) *gatherer {
-	g := &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, last: from.Last}
+	g := &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, origins: map[*fold.Table]*Table{}, last: from.Last}
 	for _, table := range tables {
 		g.tables[table.ID] = binding{table: fold.NewTable(table.Definition), from: table.From}
+		g.origins[g.tables[table.ID].table] = table
 	}
 	return g
 }
@@ -127,6 +130,12 @@ func (g *gatherer) addTransaction(transaction *lcr.Transaction) error {
 		switch change := &transaction.Changes[i]; change.Op {
 		case lcr.Mark:
 			g.pending.marked = true
+		case lcr.Advance:
+			sequence, err := change.Sequence()
+			if err != nil {
+				return err
+			}
+			g.pending.sequences = append(g.pending.sequences, sequence)
 		case lcr.Relist:
 			listing, err := change.Listing()
 			if err == nil && g.relisted != nil {

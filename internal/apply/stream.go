@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -23,7 +22,7 @@ const (
 // stream applies the trail to some tables. It reads and folds one run while the one before is written.
 type stream struct {
 	*gatherer
-	session Session
+	writer *runWriter
 	// commit ends a target transaction that has reached run's end. It runs beside the stream's owner.
 	commit func(context.Context, run) error
 
@@ -144,7 +143,7 @@ func (s *stream) flush(ctx context.Context) error {
 	written := make(chan error, 1)
 	s.written = written
 	go func() {
-		err := write(ctx, s.session, next.changes, nets)
+		err := s.writer.write(ctx, next, nets)
 		if err == nil && next.end != nil {
 			err = s.commit(ctx, next)
 		}
@@ -168,26 +167,4 @@ func (s *stream) closeAfter(err error) error {
 		return earlier
 	}
 	return err
-}
-
-// write sends nets, the fold of changes. If the target refuses, each half is
-// tried in turn, so at worst the changes go one by one as the source made them.
-func write(ctx context.Context, session Session, changes []fold.Change, nets []fold.Net) error {
-	if len(changes) == 0 {
-		return nil
-	}
-	err := session.Write(ctx, nets)
-	rejection, rejected := errors.AsType[*Rejection](err)
-	if !rejected {
-		return err
-	}
-	if len(changes) == 1 {
-		return &misfit{change: changes[0], cause: rejection.Cause}
-	}
-	for _, half := range [][]fold.Change{changes[:len(changes)/2], changes[len(changes)/2:]} {
-		if err := write(ctx, session, half, fold.Fold(half)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

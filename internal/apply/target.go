@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-db/millrace/internal/fold"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/selection"
 )
 
 // Target is a database as one route sees it.
@@ -29,6 +30,8 @@ type Lease interface {
 
 // Session is one connection. Its first write opens a transaction; Close rolls an open one back.
 type Session interface {
+	Resolver
+
 	State(ctx context.Context) (State, error)
 	// IsSource reports whether the target is the very database that source names.
 	IsSource(ctx context.Context, source string) (bool, error)
@@ -52,8 +55,21 @@ type Session interface {
 	Finish(ctx context.Context, table *Table) error
 	// Link adds what ties the fresh tables to each other and to the rest of all.
 	Link(ctx context.Context, all, fresh []*Table) error
+	// Remember keeps what a load brings beside its tables, until Furnish.
+	Remember(ctx context.Context, furniture *lcr.Furniture) error
+	// Furnish follows Link, with whatever of that the route's tables now allow.
+	Furnish(ctx context.Context, job Furnishing) error
+	// Advance sets sequences.
+	Advance(ctx context.Context, sequences []lcr.Sequence) error
 
 	Close()
+}
+
+// Furnishing says which objects beside its tables a route wants.
+type Furnishing struct {
+	Tables    []*Table // all that are streaming or about to
+	Selection selection.Set
+	Objects   bool // false if the user makes them, and only sequences are set
 }
 
 // Step is work that commits by itself.
@@ -96,7 +112,9 @@ type Table struct {
 	lcr.Listing
 	Phase Phase
 
-	Definition *lcr.Table  // nil until a load has begun
+	Definition *lcr.Table  // the source's; nil until a load has begun
+	Shape      *lcr.Table  // the target's, which rules make of that
+	Filled     bool        // readers rely on its rows, so a load replaces them in one commit
 	Created    bool        // by Millrace, not by the user
 	Missing    bool        // someone has dropped or renamed it on the target since
 	LoadedAt   offsets.LSN // the load's consistent LSN

@@ -165,7 +165,7 @@ func (t *tenure) follow(ctx context.Context, until *offsets.LSN) error {
 	if err != nil {
 		return err
 	}
-	main.session, main.commit = session, t.committer(session)
+	main.writer, main.commit = newRunWriter(t.Policy, session, main.origins), t.committer(session)
 	main.relisted = func(listing lcr.Listing, at offsets.LSN) error { return t.relisted(ctx, listing, at) }
 	if until != nil {
 		return main.runUntil(ctx, *until)
@@ -190,6 +190,11 @@ func (t *tenure) committer(session Session) func(context.Context, run) error {
 		progress.Checkpoint, progress.AsOf = *r.end, time.Now()
 		if r.latest != 0 {
 			progress.AsOf = time.UnixMicro(r.latest)
+		}
+		if len(r.sequences) > 0 {
+			if err := session.Advance(ctx, r.sequences); err != nil {
+				return err
+			}
 		}
 		if err := session.Commit(ctx, &progress, r.marked || release); err != nil {
 			return err

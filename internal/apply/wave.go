@@ -105,7 +105,7 @@ func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
 	if err != nil {
 		return err
 	}
-	s.session = session
+	s.writer = newRunWriter(t.Policy, session, s.origins)
 	s.commit = func(ctx context.Context, r run) error {
 		for _, table := range tables {
 			if table.From.Before(r.end.At.Commit) {

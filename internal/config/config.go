@@ -95,29 +95,29 @@ func (c *Config) ends(end func(Route) string) []string {
 }
 
 // Wants returns a test for the tables that any route from site selects.
-func (c *Config) Wants(site string) func(lcr.Name, []lcr.Name) bool {
-	return func(name lcr.Name, parents []lcr.Name) bool {
-		return slices.ContainsFunc(c.Routes, func(r Route) bool { return r.takes(site, name, parents) })
+func (c *Config) Wants(site string) func(lcr.Listing) bool {
+	return func(table lcr.Listing) bool {
+		return slices.ContainsFunc(c.Routes, func(r Route) bool { return r.takes(site, table) })
 	}
 }
 
 // KeyOnly returns a test for the wanted tables of site whose full old rows no route needs.
-func (c *Config) KeyOnly(site string) func(lcr.Name, []lcr.Name) bool {
+func (c *Config) KeyOnly(site string) func(lcr.Listing) bool {
 	wants := c.Wants(site)
-	return func(name lcr.Name, parents []lcr.Name) bool {
-		needsFull := func(r Route) bool { return r.takes(site, name, parents) && !r.keyOnly(name, parents) }
-		return wants(name, parents) && !slices.ContainsFunc(c.Routes, needsFull)
+	return func(table lcr.Listing) bool {
+		needsFull := func(r Route) bool { return r.takes(site, table) && !r.keyOnly(table) }
+		return wants(table) && !slices.ContainsFunc(c.Routes, needsFull)
 	}
 }
 
-func (r Route) takes(site string, name lcr.Name, parents []lcr.Name) bool {
-	return r.From == site && r.Tables.Matches(name, parents)
+func (r Route) takes(site string, table lcr.Listing) bool {
+	return r.From == site && r.Tables.Matches(table)
 }
 
-func (r Route) keyOnly(name lcr.Name, parents []lcr.Name) bool {
+func (r Route) keyOnly(table lcr.Listing) bool {
 	says := func(value OldRows) bool {
 		return slices.ContainsFunc(r.Rules, func(rule Rule) bool {
-			return rule.OldRows == value && rule.Table.Matches(name, parents)
+			return rule.OldRows == value && rule.Table.Matches(table)
 		})
 	}
 	return says(OldRowsKey) && !says(OldRowsFull)

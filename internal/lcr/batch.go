@@ -15,17 +15,19 @@ const (
 	Relist
 	// Mark says that someone waits for the targets to get this far.
 	Mark
+	// Advance carries a Sequence.
+	Advance
 )
 
 func (op Op) String() string {
-	return [...]string{"insert", "update", "delete", "truncate", "listing", "mark"}[op]
+	return [...]string{"insert", "update", "delete", "truncate", "listing", "mark", "sequence"}[op]
 }
 
 // Change is one row's change, or a notice.
 type Change struct {
 	Place    uint64
 	Op       Op
-	Layout   *Layout // nil for Relist and Mark
+	Layout   *Layout // nil for a notice
 	Old, New Row
 }
 
@@ -38,7 +40,7 @@ func (c *Change) widths() (before, after int) {
 		return len(c.Layout.Fields), len(c.Layout.Fields)
 	case Delete:
 		return len(c.Layout.Fields), 0
-	case Relist:
+	case Relist, Advance:
 		return 0, 1
 	}
 	return 0, 0
@@ -51,14 +53,23 @@ func NewRelist(listing Listing) (Change, error) {
 }
 
 // Listing returns what a Relist carries.
-func (c *Change) Listing() (Listing, error) {
-	var listing Listing
+func (c *Change) Listing() (listing Listing, err error) {
+	err = c.notice(&listing)
+	return listing, err
+}
+
+// Sequence returns what an Advance carries.
+func (c *Change) Sequence() (sequence Sequence, err error) {
+	err = c.notice(&sequence)
+	return sequence, err
+}
+
+func (c *Change) notice(record any) error {
 	value, _ := c.New.Next()
 	if value.Kind() != Text {
-		return listing, errDamaged
+		return errDamaged
 	}
-	err := decodeInto(value.Text(), &listing)
-	return listing, err
+	return decodeInto(value.Text(), record)
 }
 
 // Transaction is a source transaction, or the part of it in one Batch.

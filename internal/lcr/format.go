@@ -40,7 +40,7 @@ var batchFormat, chunkFormat, fragmentFormat = formatOf("Batch"), formatOf("Chun
 // controlFormats are the records that are rare enough to go through goavro, by way of their JSON.
 var controlFormats = func() map[reflect.Type]func() format {
 	formats := map[reflect.Type]func() format{}
-	for _, record := range []any{Layout{}, Listing{}, Inventory{}, Begin{}, End{}, Done{}, Request{}} {
+	for _, record := range []any{Layout{}, Listing{}, Sequence{}, Inventory{}, Begin{}, End{}, Done{}, Request{}} {
 		formats[reflect.TypeOf(record)] = formatOf(reflect.TypeOf(record).Name())
 	}
 	return formats

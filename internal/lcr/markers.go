@@ -6,7 +6,8 @@ import "github.com/millrace-db/millrace/internal/offsets"
 type Inventory struct {
 	Source   string           `json:"source"`
 	LSN      offsets.LSN      `json:"lsn"`
-	Trail    offsets.Bookmark `json:"trail"` // the trail from here on holds everything from LSN on
+	Trail    offsets.Bookmark `json:"trail"`  // the trail from here on holds everything from LSN on
+	Branch   int64            `json:"branch"` // of the source's history: PostgreSQL's timeline
 	Listings []Listing        `json:"listings,omitempty"`
 }
 
@@ -18,6 +19,16 @@ type Begin struct {
 	Trail  offsets.Bookmark `json:"trail"`            // the trail from here on holds everything from LSN on
 	Chunks []int64          `json:"chunks,omitempty"` // where its chunks start in each of their partitions
 	Tables []Table          `json:"tables,omitempty"`
+	// Contents says, for each of Tables, what its chunks hold.
+	Contents  []Content `json:"contents,omitempty"`
+	Furniture Furniture `json:"furniture"`
+}
+
+// Content is what a load holds of one table.
+type Content struct {
+	Bare   bool    `json:"bare"`             // only its definition: it has no chunks and no End
+	Fields []Field `json:"fields,omitempty"` // the values in each row
+	Rows   int64   `json:"rows"`             // the source's estimate
 }
 
 // End closes one table of a load, after Kafka has all its chunks.
@@ -44,4 +55,5 @@ type Request struct {
 type Need struct {
 	Table TableID     `json:"table"`
 	Floor offsets.LSN `json:"floor"`
+	Bare  bool        `json:"bare"` // its definition is enough
 }

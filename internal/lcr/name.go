@@ -38,9 +38,10 @@ func Readable(identifier string) string {
 
 // Listing is a source's statement that it sends a table's changes.
 type Listing struct {
-	ID      TableID `json:"id"`
-	Name    Name    `json:"name"`
-	Parents []Name  `json:"parents,omitempty"` // the partitioned tables above it, nearest first
+	ID         TableID `json:"id"`
+	Name       Name    `json:"name"`
+	Parents    []Name  `json:"parents,omitempty"` // the partitioned tables above it, nearest first
+	Tablespace string  `json:"tablespace"`
 	// Since is the lowest LSN of a copy that the table's changes can follow. It
 	// rises when the table changes in a way that row changes do not describe.
 	Since   offsets.LSN `json:"since"`

@@ -61,7 +61,7 @@ func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
 func (p *Pipeline) checkTarget(ctx context.Context, route config.Route, tables []lcr.Listing) (findings []finding.Finding, err error) {
 	var names []lcr.Name
 	for _, table := range tables {
-		if route.Tables.Matches(table.Name, table.Parents) {
+		if route.Tables.Matches(table) {
 			names = append(names, table.Name)
 		}
 	}

@@ -93,7 +93,7 @@ func (p *Pipeline) Apply(ctx context.Context, only string) error {
 		if !slices.Contains(sites, route.To) {
 			continue
 		}
-		r := &apply.Route{Topics: p.address(route.From), Target: p.target(route), Tables: route.Tables}
+		r := &apply.Route{Topics: p.address(route.From), Target: p.target(route), Tables: route.Tables, Policy: &apply.Policy{}}
 		if buffer := p.buffers[route.From]; buffer != nil {
 			r.Buffer = buffer.readers[route.To]
 		}

@@ -105,8 +105,8 @@ func (p pattern) String() string {
 	return text
 }
 
-func (p pattern) covers(name lcr.Name, parents []lcr.Name) bool {
-	return p.names(name) || slices.ContainsFunc(parents, p.names)
+func (p pattern) covers(table lcr.Listing) bool {
+	return p.names(table.Name) || slices.ContainsFunc(table.Parents, p.names)
 }
 
 func (p pattern) names(name lcr.Name) bool {

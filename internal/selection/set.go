@@ -48,8 +48,8 @@ func Parse(patterns []string) (Set, error) {
 
 // Matches reports whether the set holds a table. A pattern that names one of
 // the partitioned tables above it names it too, and an exclusion always wins.
-func (s Set) Matches(name lcr.Name, parents []lcr.Name) bool {
-	covers := func(p pattern) bool { return p.covers(name, parents) }
+func (s Set) Matches(table lcr.Listing) bool {
+	covers := func(p pattern) bool { return p.covers(table) }
 	included := len(s.include) == 0 || slices.ContainsFunc(s.include, covers)
 	return included && !slices.ContainsFunc(s.exclude, covers)
 }
@@ -59,7 +59,7 @@ func (s Set) Matches(name lcr.Name, parents []lcr.Name) bool {
 func (s Set) Unmatched(listings []lcr.Listing) []string {
 	var unmatched []string
 	for _, p := range s.include {
-		covered := func(l lcr.Listing) bool { return !l.Removed && p.covers(l.Name, l.Parents) }
+		covered := func(l lcr.Listing) bool { return !l.Removed && p.covers(l) }
 		if !slices.ContainsFunc(listings, covered) {
 			unmatched = append(unmatched, p.typed)
 		}

@@ -37,7 +37,7 @@ func TestMatches(t *testing.T) {
 	} {
 		set := parse(t, c.patterns...)
 		for _, table := range slices.Concat(c.in, c.out) {
-			if got := set.Matches(public(table), nil); got != slices.Contains(c.in, table) {
+			if got := set.Matches(lcr.Listing{Name: public(table)}); got != slices.Contains(c.in, table) {
 				t.Errorf("%q matches %q: %v", c.patterns, table, got)
 			}
 		}
@@ -57,7 +57,7 @@ func TestPartitionsFollowTheirAncestors(t *testing.T) {
 		"public.events !parts.jan":    false,
 		"public.events !parts.feb":    true,
 	} {
-		if got := parse(t, strings.Fields(patterns)...).Matches(leaf, parents); got != want {
+		if got := parse(t, strings.Fields(patterns)...).Matches(lcr.Listing{Name: leaf, Parents: parents}); got != want {
 			t.Errorf("%s: got %v", patterns, got)
 		}
 	}
@@ -65,7 +65,7 @@ func TestPartitionsFollowTheirAncestors(t *testing.T) {
 
 func TestAPrintedNameSelectsItsTable(t *testing.T) {
 	for _, table := range []string{"plain", "Mixed", `q"uote`, "d.ot", "*", " ", "!", "表", "a\tb"} {
-		if name := public(table); !parse(t, name.String()).Matches(name, nil) {
+		if name := public(table); !parse(t, name.String()).Matches(lcr.Listing{Name: name}) {
 			t.Errorf("%s does not select itself", name)
 		}
 	}

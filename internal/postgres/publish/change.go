@@ -47,7 +47,7 @@ type change struct {
 func (c change) idle() bool { return len(c.statements) == 0 && c.listing == keepListing }
 
 func (p Publisher) selects(t table) bool {
-	return t.Ordinary && !t.Loading && p.wants(t.Name, t.Parents)
+	return t.Ordinary && !t.Loading && p.wants(t.listing())
 }
 
 func (p Publisher) decide(s state, t table) change {
@@ -58,7 +58,7 @@ func (p Publisher) decide(s state, t table) change {
 	case !p.selects(t) || t.Unlogged:
 		c.release(s, reasonUnwanted)
 	default:
-		c.wantsFull = p.KeyOnly == nil || !p.KeyOnly(t.Name, t.Parents)
+		c.wantsFull = p.KeyOnly == nil || !p.KeyOnly(t.listing())
 		if to, fit := c.vet(s); fit {
 			c.publish(s, to)
 		} else {

@@ -128,7 +128,7 @@ func (p Publisher) omissions(ctx context.Context, conn *pgx.Conn) ([]finding.Fin
 func (p Publisher) wantedAmong(names []lcr.Name) []string {
 	var wanted []string
 	for _, name := range names {
-		if p.wants(name, nil) {
+		if p.wants(lcr.Listing{Name: name}) {
 			wanted = append(wanted, name.String())
 		}
 	}
@@ -140,7 +140,7 @@ func (p Publisher) Wanted(ctx context.Context, conn *pgx.Conn) (listings []lcr.L
 	pl, err := p.survey(ctx, conn)
 	for _, c := range pl.changes {
 		if t := c.table; p.selects(t) && !t.Unlogged {
-			listings = append(listings, lcr.Listing{ID: t.ID, Name: t.Name, Parents: t.Parents})
+			listings = append(listings, t.listing())
 		}
 	}
 	return listings, err

@@ -196,4 +196,4 @@ func (s *source) expectFinding(level finding.Level, part string) {
 	}
 }
 
-func everyTable(lcr.Name, []lcr.Name) bool { return true }
+func everyTable(lcr.Listing) bool { return true }

@@ -59,7 +59,7 @@ func TestLostKeyGetsFull(t *testing.T) {
 		s.expect(identitiesQuery, "a:f b:f c:f")
 		s.write("a", "b", "c")
 
-		s.Wants = func(name lcr.Name, _ []lcr.Name) bool { return name.Table == "c" }
+		s.Wants = func(l lcr.Listing) bool { return l.Name.Table == "c" }
 		s.sync()
 		s.expectPublished("c")
 		s.expect(identitiesQuery, "a:d b:d c:f")

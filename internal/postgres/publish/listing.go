@@ -88,3 +88,6 @@ func (p Publisher) Inventory(ctx context.Context, conn *pgx.Conn) (at offsets.LS
 	})
 	return at, listings, err
 }
+
+// listing is what a selection needs to know of the table.
+func (t table) listing() lcr.Listing { return lcr.Listing{ID: t.ID, Name: t.Name, Parents: t.Parents} }

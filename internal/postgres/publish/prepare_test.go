@@ -23,7 +23,7 @@ import (
 func TestPrepareSelectsTables(t *testing.T) {
 	onEachVersion(t, func(s *source) {
 		s.Pipeline = `Sh'op "ü" \` + strings.Repeat("long", 30)
-		s.Wants = func(name lcr.Name, _ []lcr.Name) bool { return name.Table != "child" }
+		s.Wants = func(l lcr.Listing) bool { return l.Name.Table != "child" }
 		s.run(`CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child () INHERITS (parent);
 			CREATE SCHEMA "it's ""odd"""; CREATE TABLE "it's ""odd"""."A.b %s $1" ();
 			CREATE TABLE root (id int) PARTITION BY RANGE (id);

@@ -38,13 +38,13 @@ var (
 type Publisher struct {
 	Pipeline, Site string
 	// Wants selects tables, given the partitioned tables above each, nearest first. Nil selects all.
-	Wants func(name lcr.Name, parents []lcr.Name) bool
+	Wants func(table lcr.Listing) bool
 	// KeyOnly selects the tables that keep their own replica identity if it is usable. Nil selects none.
-	KeyOnly func(name lcr.Name, parents []lcr.Name) bool
+	KeyOnly func(table lcr.Listing) bool
 }
 
-func (p Publisher) wants(name lcr.Name, parents []lcr.Name) bool {
-	return p.Wants == nil || p.Wants(name, parents)
+func (p Publisher) wants(table lcr.Listing) bool {
+	return p.Wants == nil || p.Wants(table)
 }
 
 // readableLength leaves room in a 63-byte name for the prefix, the hash and an OID.

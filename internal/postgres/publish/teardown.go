@@ -14,7 +14,7 @@ import (
 // Teardown undoes every change that the pipeline made to the source.
 // What other pipelines or publications still rely on stays.
 func (p Publisher) Teardown(ctx context.Context, conn *pgx.Conn) error {
-	p.Wants = func(lcr.Name, []lcr.Name) bool { return false }
+	p.Wants = func(lcr.Listing) bool { return false }
 	return p.persist(ctx, conn, func() error {
 		s, err := p.readState(ctx, conn)
 		if err != nil {

@@ -27,6 +27,7 @@ var snapshotTransaction = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode
 type view struct {
 	source   *Source
 	conn     *pgx.Conn
+	tx       pgx.Tx
 	lsn      offsets.LSN
 	snapshot string
 	tables   []lcr.Table
@@ -42,11 +43,11 @@ func (t *turn) Freeze(ctx context.Context, tables []lcr.TableID) (snapshot.View,
 	reporting, stop := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
 	reporter.Go(func() { t.reportOpenWriters(reporting) })
-	tx, err := v.open(ctx)
+	v.tx, err = v.open(ctx)
 	stop()
 	reporter.Wait()
 	if err == nil {
-		err = v.describe(ctx, tx, tables)
+		err = v.describe(ctx, v.tx, tables)
 	}
 	if err != nil {
 		v.Close()

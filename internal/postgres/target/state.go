@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +20,12 @@ import (
 // stateFormat versions the two tables below, and the JSON in them.
 const stateFormat = 1
 
-const createState = `
-CREATE TABLE IF NOT EXISTS millrace.checkpoints (
+// stateTable is a table of schema millrace with a column "route".
+type stateTable struct{ name, columns string }
+
+// stateTables are made together, in this order, and dropped together.
+var stateTables = slices.Concat([]stateTable{
+	{"checkpoints", `
 	route        text PRIMARY KEY, -- <pipeline>.<source site>
 	format       int NOT NULL,
 	error        text,             -- why the route has stopped
@@ -33,9 +38,8 @@ CREATE TABLE IF NOT EXISTS millrace.checkpoints (
 	as_of        timestamptz,
 	source       text,
 	selection    text,
-	listed_at    text
-);
-CREATE TABLE IF NOT EXISTS millrace.tables (
+	listed_at    text`},
+	{"tables", `
 	route        text,
 	table_id     bigint,
 	schema_name  text NOT NULL,
@@ -49,9 +53,17 @@ CREATE TABLE IF NOT EXISTS millrace.tables (
 	trail_offset bigint NOT NULL,
 	relation     regclass,         -- a dump keeps this right, unlike an OID
 	created      boolean NOT NULL DEFAULT false,
+	filled       boolean NOT NULL DEFAULT false,
 	definition   jsonb,
-	PRIMARY KEY (route, table_id)
-)`
+	PRIMARY KEY (route, table_id)`},
+}, queueTables, furnishTables)
+
+func createState() (statements string) {
+	for _, table := range stateTables {
+		statements += fmt.Sprintf("CREATE TABLE IF NOT EXISTS millrace.%s (%s\n);", table.name, table.columns)
+	}
+	return statements
+}
 
 // lockCatalog makes routes take turns at creating things, for one transaction.
 var lockCatalog = fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", session.LockKey("catalog"))
@@ -65,9 +77,9 @@ func (t *Target) register(ctx context.Context, conn *pgx.Conn) error {
 		}
 		if !hasTables {
 			// Even IF NOT EXISTS needs the right to create.
-			statements := lockCatalog + ";" + createState
+			statements := lockCatalog + ";" + createState()
 			if !hasSchema {
-				statements = lockCatalog + "; CREATE SCHEMA IF NOT EXISTS millrace;" + createState
+				statements = lockCatalog + "; CREATE SCHEMA IF NOT EXISTS millrace;" + createState()
 			}
 			if _, err := tx.Exec(ctx, statements); err != nil {
 				return fmt.Errorf("create Millrace's tables on site %s: %w", t.Site, err)

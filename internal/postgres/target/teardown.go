@@ -2,6 +2,8 @@ package target
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,11 +28,16 @@ func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
 		if err := tx.QueryRow(ctx, lockCatalog+", to_regclass('millrace.tables') IS NOT NULL").Scan(nil, &installed); err != nil || !installed {
 			return err
 		}
-		err := tx.QueryRow(ctx, `
-			WITH tables AS (DELETE FROM millrace.tables WHERE route = $1), checkpoint AS (DELETE FROM millrace.checkpoints WHERE route = $1)
-			SELECT NOT EXISTS (SELECT FROM millrace.checkpoints WHERE route <> $1)`, t.route()).Scan(&last)
+		var names []string
+		for _, table := range slices.Backward(stateTables) {
+			names = append(names, "millrace."+table.name)
+			if _, err := tx.Exec(ctx, "DELETE FROM millrace."+table.name+" WHERE route = $1", t.route()); err != nil {
+				return err
+			}
+		}
+		err := tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM millrace.checkpoints)").Scan(&last)
 		if err == nil && last {
-			_, err = tx.Exec(ctx, "DROP TABLE millrace.tables, millrace.checkpoints")
+			_, err = tx.Exec(ctx, "DROP TABLE "+strings.Join(names, ", "))
 		}
 		return err
 	})
