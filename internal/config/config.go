@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
@@ -36,16 +37,40 @@ type Site struct {
 
 // Route sends some tables of one site to another.
 type Route struct {
-	From, To string
-	Tables   selection.Set
-	Rules    []Rule
+	From, To    string
+	Tables      selection.Set
+	Instantiate string
+	OnError     string
+	CompareOld  bool // where no rule says: see Handling
+	Rules       []Rule
+	Shaping     rules.Set // those of Rules that change names, rows or columns
+}
+
+// The values of instantiate and on_error.
+const (
+	InstantiateAll     = "all"
+	InstantiateObjects = "objects"
+	InstantiateData    = "data"
+
+	OnErrorStop      = "stop"
+	OnErrorQueue     = "queue"
+	OnErrorOverwrite = "overwrite"
+)
+
+func newRoute(from, to string) Route {
+	return Route{From: from, To: to, Instantiate: InstantiateAll, OnError: OnErrorStop}
 }
 
 // Rule changes how a route treats the tables that match one pattern.
 type Rule struct {
-	Table   selection.Set
-	OldRows OldRows // empty when the rule does not say
-	Line    int
+	rules.Rule
+	Line int
+	// These are empty when the rule does not say.
+	OldRows                    OldRows
+	CompareOld                 *bool
+	ApplyHandler, ErrorHandler string
+
+	pattern string
 }
 
 // OldRows is how much of a row the source logs when it updates or deletes it.
@@ -75,7 +100,7 @@ func FromURLs(from, to string) (*Config, error) {
 	return &Config{
 		Name:   "run_" + digest(target.address),
 		Sites:  map[string]Site{source.Name: source, target.Name: target},
-		Routes: []Route{{From: source.Name, To: target.Name}},
+		Routes: []Route{newRoute(source.Name, target.Name)},
 	}, nil
 }
 
@@ -105,7 +130,7 @@ func (c *Config) Wants(site string) func(lcr.Listing) bool {
 func (c *Config) KeyOnly(site string) func(lcr.Listing) bool {
 	wants := c.Wants(site)
 	return func(table lcr.Listing) bool {
-		needsFull := func(r Route) bool { return r.takes(site, table) && !r.keyOnly(table) }
+		needsFull := func(r Route) bool { return r.takes(site, table) && (!r.keyOnly(table) || r.Handling(table).CompareOld) }
 		return wants(table) && !slices.ContainsFunc(c.Routes, needsFull)
 	}
 }

@@ -138,10 +138,7 @@ func TestMistakes(t *testing.T) {
 		{"lanes: 1", "lanes: 4", "11: more than one lane is not supported yet"},
 		{"lanes: 1", "lanes: 0", "11: lanes must be a whole number"},
 		{"lanes: 1", "ctas: rows", `11: the key "ctas" is not supported yet`},
-		{"lanes: 1", "mask_key: hunter2", `11: the key "mask_key" is not supported yet`},
-		{"stop", "queue", `12: the on_error value "queue" is not supported yet`},
 		{"stop", "Stop", `12: unknown on_error value "Stop": the nearest is "stop"`},
-		{"old_rows: key", "drop: [card]", `14: the key "drop" is not supported yet`},
 		{"old_rows: key", "old_rows: keys", `14: unknown old_rows value "keys": the nearest is "key"`},
 		{"public.big", `"!public.big"`, "14: a rule's table cannot be an exclusion"},
 	} {

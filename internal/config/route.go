@@ -9,21 +9,35 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
+const tablespacePrefix = "tablespace:"
+
 var (
 	routeKeys = vocabulary{
-		built:   []string{"from", "to", "tables", "lanes", "on_error", "rules"},
-		planned: []string{"ctas", "mask_key"},
+		built: []string{
+			"from", "to", "tables", "schemas", "tablespaces", "instantiate",
+			"lanes", "on_error", "compare_old", "mask_key", "rules",
+		},
+		planned: []string{"ctas"},
 	}
-	ruleKeys = vocabulary{
-		built:   []string{"table", "old_rows"},
-		planned: []string{"where", "drop", "rename", "mask", "resolve"},
-	}
-	onErrorValues = vocabulary{built: []string{"stop"}, planned: []string{"queue", "overwrite"}}
-	oldRowsValues = vocabulary{built: []string{string(OldRowsFull), string(OldRowsKey)}}
+	instantiateValues = vocabulary{built: []string{InstantiateAll, InstantiateObjects, InstantiateData}}
+	onErrorValues     = vocabulary{built: []string{OnErrorStop, OnErrorQueue, OnErrorOverwrite}}
+	flagValues        = vocabulary{built: []string{"true", "false"}}
+
+	// levels are the keys that select tables, each with what makes a table pattern of its entries.
+	levels = []level{{"tables", "table", "", ""}, {"schemas", "schema", "", ".*"}, {"tablespaces", "tablespace", tablespacePrefix, ""}}
 )
+
+type level struct{ key, noun, prefix, suffix string }
+
+// pattern is an entry of a level.
+type pattern struct {
+	level
+	node *yaml.Node
+}
 
 func (d *document) routes(node *yaml.Node, sites map[string]Site) []Route {
 	var routes []Route
@@ -43,25 +57,54 @@ func (d *document) routes(node *yaml.Node, sites map[string]Site) []Route {
 func (d *document) route(node *yaml.Node, sites map[string]Site) Route {
 	keys := d.section(node, "a route", routeKeys)
 	names := vocabulary{built: slices.Sorted(maps.Keys(sites))}
-	route := Route{
-		From: d.choice(keys.required("from"), "site", names),
-		To:   d.choice(keys.required("to"), "site", names),
+	route := newRoute(d.choice(keys.required("from"), "site", names), d.choice(keys.required("to"), "site", names))
+	var patterns []pattern
+	for _, level := range levels {
+		if list := keys.optional(level.key); list != nil {
+			for _, item := range d.list(list, level.key) {
+				patterns = append(patterns, pattern{level, item})
+			}
+		}
 	}
-	if tables := keys.optional("tables"); tables != nil {
-		route.Tables = d.tables(d.list(tables, "tables")...)
-	}
+	route.Tables = d.selection(patterns...)
 	if lanes := keys.optional("lanes"); lanes != nil {
 		d.checkLanes(lanes)
 	}
-	if onError := keys.optional("on_error"); onError != nil {
-		d.choice(onError, "on_error value", onErrorValues)
+	if instantiate := keys.optional("instantiate"); instantiate != nil {
+		route.Instantiate = d.choice(instantiate, "instantiate value", instantiateValues)
 	}
-	if rules := keys.optional("rules"); rules != nil {
-		for _, item := range d.items(rules) {
+	if onError := keys.optional("on_error"); onError != nil {
+		route.OnError = d.choice(onError, "on_error value", onErrorValues)
+	}
+	if compare := keys.optional("compare_old"); compare != nil {
+		route.CompareOld = d.flag(compare, "compare_old")
+	}
+	if list := keys.optional("rules"); list != nil {
+		for _, item := range d.items(list) {
 			route.Rules = append(route.Rules, d.rule(item))
 		}
 	}
+	var maskKey string
+	if key := keys.optional("mask_key"); key != nil {
+		maskKey = d.text(key, "mask_key")
+	}
+	if d.err == nil {
+		d.err = route.checkOldRows(d.path)
+	}
+	if d.err == nil {
+		route.Shaping, d.err = shaping(route.Rules, maskKey)
+	}
 	return route
+}
+
+func shaping(all []Rule, maskKey string) (rules.Set, error) {
+	var shaping []rules.Rule
+	for _, rule := range all {
+		if rule.shapes() {
+			shaping = append(shaping, rule.Rule)
+		}
+	}
+	return rules.NewSet(shaping, maskKey)
 }
 
 func (d *document) checkLanes(node *yaml.Node) {
@@ -73,28 +116,25 @@ func (d *document) checkLanes(node *yaml.Node) {
 	}
 }
 
-func (d *document) rule(node *yaml.Node) Rule {
-	keys := d.section(node, "a rule", ruleKeys)
-	table := keys.required("table")
-	if strings.HasPrefix(d.text(table, "table"), "!") {
-		d.fail(table, "a rule's table cannot be an exclusion: those go under tables")
-	}
-	rule := Rule{Table: d.tables(table), Line: node.Line}
-	if oldRows := keys.optional("old_rows"); oldRows != nil {
-		rule.OldRows = OldRows(d.choice(oldRows, "old_rows value", oldRowsValues))
-	}
-	return rule
+func (d *document) flag(node *yaml.Node, key string) bool {
+	return d.choice(node, key+" value", flagValues) == "true"
 }
 
-func (d *document) tables(nodes ...*yaml.Node) selection.Set {
-	patterns := make([]string, len(nodes))
-	for i, node := range nodes {
-		patterns[i] = d.text(node, "a table pattern")
+func (d *document) selection(patterns ...pattern) selection.Set {
+	texts := make([]string, len(patterns))
+	for i, p := range patterns {
+		name, exclude := strings.CutPrefix(d.text(p.node, "a "+p.noun+" pattern"), "!")
+		if p.key != "tables" && strings.Contains(quotedName.ReplaceAllString(name, ""), ".") {
+			d.fail(p.node, "the %s pattern %s: write a %[1]s's name alone, with double quotes if it holds a dot", p.noun, shown(p.node))
+		}
+		if texts[i] = p.prefix + strings.TrimSpace(name) + p.suffix; exclude {
+			texts[i] = "!" + texts[i]
+		}
 	}
-	set, err := selection.Parse(patterns)
+	set, err := selection.Parse(texts)
 	if malformed, ok := errors.AsType[*selection.PatternError](err); ok {
-		node := nodes[malformed.Index]
-		d.fail(node, "the table pattern %s: %v", shown(node), malformed.Cause)
+		p := patterns[malformed.Index]
+		d.fail(p.node, "the %s pattern %s: %v", p.noun, shown(p.node), malformed.Cause)
 	}
 	return set
 }

@@ -20,7 +20,16 @@ type Field struct {
 	TypeID   int64  `json:"type_id"`
 	Modifier int32  `json:"modifier"`
 	InOld    bool   `json:"in_old"` // old rows carry this value
+	// Veil is empty for the column's own value. Otherwise it says what stands in for
+	// it: VeilWithheld, or VeilHash and a key's id. A column may have several hashes.
+	Veil string `json:"veil"`
 }
+
+// What Field.Veil can be, or start with.
+const (
+	VeilWithheld = "withheld"
+	VeilHash     = "hash:"
+)
 
 // Match returns, for each field, its index in table.Written(), or -1 for a
 // generated column. The error says how the layout departs from the definition.

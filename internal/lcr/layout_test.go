@@ -27,7 +27,7 @@ func TestLayoutMatch(t *testing.T) {
 		table := &Table{Name: Name{"s", "t"}, Key: []string{"id"}, Columns: []Column{
 			{Name: "id", TypeID: 23}, {Name: "twice", Generated: true}, {Name: "note", TypeID: 1043, Modifier: 14},
 		}}
-		layout := &Layout{Name: table.Name, Fields: []Field{{"id", 23, 0, true}, {"note", 1043, 14, true}}}
+		layout := &Layout{Name: table.Name, Fields: []Field{{"id", 23, 0, true, ""}, {"note", 1043, 14, true, ""}}}
 		c.edit(layout, table)
 		indexes, err := layout.Match(table)
 		got := fmt.Sprint(indexes)
