@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
@@ -38,6 +39,9 @@ type Source interface {
 type Origin struct {
 	Source     string
 	Start, End offsets.LSN
+	// Listings and their Definitions are read at or after End. Only a Capture with a Veil needs them.
+	Listings    []lcr.Listing
+	Definitions []lcr.Table
 }
 
 // Log is a source's committed changes, in commit order.
@@ -66,6 +70,8 @@ type Sink interface {
 type Capture struct {
 	Source Source
 	Topics trail.Address
+	// Veil, if set, keeps out of the trail the values that no route needs.
+	Veil *rules.Veil
 	// Limit, if set, is the furthest that the source may be confirmed: for a broker that may lose its records.
 	Limit func() offsets.LSN
 	// Vet, if set, runs before the log is opened: for a broker whose trail cannot show that the source has gone back.
