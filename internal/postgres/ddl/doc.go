@@ -3,7 +3,8 @@
 //
 // A load goes through Create, the rows, IndexStatements, FinishStatements and
 // Link. Until Link a table stands alone, even a partition: no parent's index
-// slows its load, and no reader of a parent sees it half filled.
+// slows its load, and no reader of a parent sees it half filled. A table that
+// is loaded again in place goes through ProvideNeeds, Alter and Link.
 //
 // Triggers, rules, policies, owners, grants, comments and tablespaces are not
 // copied.

@@ -1,7 +1,6 @@
 package ddl_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -87,11 +86,15 @@ func (d *database) exec(statements ...string) {
 	}
 }
 
+func (d *database) value(query string) (value string) {
+	d.t.Helper()
+	d.must(d.conn.QueryRow(d.t.Context(), "SELECT coalesce(("+query+")::text, '')").Scan(&value))
+	return value
+}
+
 func (d *database) expect(query, want string) {
 	d.t.Helper()
-	var got string
-	d.must(d.conn.QueryRow(d.t.Context(), "SELECT coalesce(("+query+")::text, '')").Scan(&got))
-	if got != want {
+	if got := d.value(query); got != want {
 		d.t.Errorf("%s gives %q, want %q", query, got, want)
 	}
 }
@@ -136,19 +139,7 @@ func (d *database) inTransaction(work func(context.Context, pgx.Tx, *lcr.Table) 
 func (d *database) load(source *database, table *lcr.Table) {
 	d.t.Helper()
 	d.must(d.inTransaction(ddl.Create, table))
-	var columns []string
-	for _, column := range table.Written() {
-		columns = append(columns, session.Identifier(column.Name))
-	}
-	what := session.Table(table.Name)
-	if len(columns) > 0 {
-		what += " (" + strings.Join(columns, ", ") + ")"
-	}
-	var rows bytes.Buffer
-	_, err := source.conn.PgConn().CopyTo(d.t.Context(), &rows, "COPY "+what+" TO STDOUT")
-	d.must(err)
-	_, err = d.conn.PgConn().CopyFrom(d.t.Context(), &rows, "COPY "+what+" FROM STDIN")
-	d.must(err)
+	d.copyRows(source, table)
 	d.exec(ddl.IndexStatements(table)...)
 	d.exec(ddl.FinishStatements(table)...)
 }

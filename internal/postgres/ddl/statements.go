@@ -17,10 +17,13 @@ func IndexStatements(table *lcr.Table) []string {
 		if table.PartitionKey != "" && slices.ContainsFunc(table.Constraints, func(c lcr.Constraint) bool { return backs(index, c) }) {
 			continue
 		}
-		statements = append(statements, words("CREATE", when(index.Unique, "UNIQUE"), "INDEX",
-			session.Identifier(index.Name), "ON", session.Table(table.Name), index.Definition))
+		statements = append(statements, createIndex(index, session.Table(table.Name)))
 	}
 	return statements
+}
+
+func createIndex(index lcr.Index, on string) string {
+	return words("CREATE", when(index.Unique, "UNIQUE"), "INDEX", session.Identifier(index.Name), "ON", on, index.Definition)
 }
 
 // FinishStatements add the constraints that had to wait for the rows and the
@@ -75,20 +78,20 @@ func completeTable(table *lcr.Table) []string {
 			actions = append(actions, addConstraint(c))
 		}
 	}
-	// With a key, FULL is mostly Millrace's own doing and would only swell the
-	// target's log. Without one, a target that is published in turn needs it.
-	if table.FullOldRows && len(table.Key) == 0 {
+	if logsFullRows(table) {
 		actions = append(actions, "REPLICA IDENTITY FULL")
 	}
-	var statements []string
-	if len(actions) > 0 {
-		statements = append(statements, alter(table.Name, strings.Join(actions, ", ")))
-	}
+	statements := alterAll(table.Name, actions)
 	for _, column := range serialColumns(table) {
 		statements = append(statements, ownSequence(column.Sequence, session.Identifier(table.Name.Schema, table.Name.Table, column.Name)))
 	}
 	return statements
 }
+
+// logsFullRows reports whether the target's table has REPLICA IDENTITY FULL.
+// With a key, FULL is mostly Millrace's own doing and would only swell the
+// target's log. Without one, a target that is published in turn needs it.
+func logsFullRows(table *lcr.Table) bool { return table.FullOldRows && len(table.Key) == 0 }
 
 // dropTable undoes createTable and completeTable.
 func dropTable(table *lcr.Table) []string {
@@ -108,9 +111,7 @@ func dropTable(table *lcr.Table) []string {
 
 // serialColumns are those that own a sequence which exists apart from them.
 func serialColumns(table *lcr.Table) []lcr.Column {
-	return slices.DeleteFunc(slices.Clone(table.Columns), func(column lcr.Column) bool {
-		return column.Identity != "" || column.Sequence == lcr.Name{}
-	})
+	return slices.DeleteFunc(slices.Clone(table.Columns), func(column lcr.Column) bool { return !isSerial(column) })
 }
 
 func ownSequence(sequence lcr.Name, owner string) string {
@@ -124,14 +125,21 @@ func createComposite(object *lcr.Object) string {
 func columnList(columns []lcr.Column) string {
 	definitions := make([]string, len(columns))
 	for i, c := range columns {
-		definitions[i] = words(session.Identifier(c.Name), c.Type,
-			when(c.Collation != "", "COLLATE", c.Collation),
-			when(c.NotNull, when(c.NotNullName != "", "CONSTRAINT", session.Identifier(c.NotNullName)), "NOT NULL"),
-			when(c.Generated, "GENERATED ALWAYS AS ("+c.Expression+")", when(c.Virtual, "VIRTUAL"), when(!c.Virtual, "STORED")),
-			when(c.Identity != "" && c.Sequence != lcr.Name{}, "GENERATED", strings.ToUpper(string(c.Identity)),
-				"AS IDENTITY (SEQUENCE NAME", session.Table(c.Sequence), c.SequenceOptions+")"))
+		definitions[i] = columnDefinition(c)
 	}
 	return "(" + strings.Join(definitions, ", ") + ")"
+}
+
+func columnDefinition(c lcr.Column) string {
+	return words(session.Identifier(c.Name), c.Type,
+		when(c.Collation != "", "COLLATE", c.Collation),
+		when(c.NotNull, when(c.NotNullName != "", "CONSTRAINT", session.Identifier(c.NotNullName)), "NOT NULL"),
+		when(c.Generated, "GENERATED ALWAYS AS ("+c.Expression+")", when(c.Virtual, "VIRTUAL"), when(!c.Virtual, "STORED")),
+		when(isIdentity(c), identityClause(c)))
+}
+
+func identityClause(c lcr.Column) string {
+	return words("GENERATED", strings.ToUpper(string(c.Identity)), "AS IDENTITY (SEQUENCE NAME", session.Table(c.Sequence), c.SequenceOptions+")")
 }
 
 func addConstraint(c lcr.Constraint) string {
@@ -140,6 +148,14 @@ func addConstraint(c lcr.Constraint) string {
 
 func alter(table lcr.Name, action string) string {
 	return words("ALTER TABLE", session.Table(table), action)
+}
+
+// alterAll returns one statement for all the actions, or none.
+func alterAll(table lcr.Name, actions []string) []string {
+	if len(actions) == 0 {
+		return nil
+	}
+	return []string{alter(table, strings.Join(actions, ", "))}
 }
 
 // words joins the parts that are not empty.
