@@ -56,9 +56,7 @@ func (d *database) follow(source *database, major int, old []lcr.Table) {
 	}
 	fresh := newDatabase(d.t, major)
 	fresh.replicate(source)
-	if got, want := d.shapes(), fresh.shapes(); got != want {
-		d.t.Errorf("reshaped:\n%s\nfreshly created:\n%s", got, want)
-	}
+	expectSameEntries(d.t, fresh.shapes(), d.shapes())
 	differences, err := sandbox.Diff(d.t.Context(), source.url, d.url)
 	d.must(err)
 	for _, difference := range differences {
@@ -69,7 +67,7 @@ func (d *database) follow(source *database, major int, old []lcr.Table) {
 var sourceOnly = regexp.MustCompile(`(ID|Number|NotNullName):\S*`)
 
 // shapes prints the tables' definitions, but for identifiers and the order of columns.
-func (d *database) shapes() string {
+func (d *database) shapes() []string {
 	var lines []string
 	for _, table := range d.describe() {
 		for _, t := range append(table.Ancestors, table) {
@@ -80,8 +78,7 @@ func (d *database) shapes() string {
 			lines = append(lines, fmt.Sprintf("%+v", t))
 		}
 	}
-	slices.Sort(lines)
-	return sourceOnly.ReplaceAllString(strings.Join(lines, "\n"), "")
+	return strings.Split(sourceOnly.ReplaceAllString(strings.Join(lines, "\n"), ""), "\n")
 }
 
 // eachChange runs check on both versions, after the source of a replicated schema has changed.

@@ -93,7 +93,11 @@ func expectEqual(t *testing.T, source, target *database, tables []lcr.Table) {
 		restored.psql(runTool(t, "", target.server.Tool("pg_dump"), "--schema-only", source.url))
 		source = restored
 	}
-	want, got := source.definitions(tables), target.definitions(tables)
+	expectSameEntries(t, source.definitions(tables), target.definitions(tables))
+}
+
+func expectSameEntries(t *testing.T, want, got []string) {
+	t.Helper()
 	for _, entry := range want {
 		if !slices.Contains(got, entry) {
 			t.Error("only in the source:", entry)
