@@ -27,24 +27,20 @@ func (d *database) dropSlot(slot string) {
 func TestDroppedSlot(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s server) {
 		p := streamingShop(t, s)
-		slot, sales := p.status(0).Sources[0].Slot, p.target.sql(countSales)
+		slot := p.status(0).Sources[0].Slot
 		p.stop("capture")
 		p.source.sell()
 		p.source.dropSlot(slot)
 
 		p.start("capture")
-		p.requireStop("capture", slot, "is gone", "millrace prepare", "drop the replicated tables")
+		p.requireStop("capture", slot, "is gone", "millrace prepare")
 		requireMentions(t, p.status(1).Sources[0].Error, "is gone")
 		requireMentions(t, p.launch("millrace wait").requireExit(1), "is gone")
 
 		p.run("millrace prepare")
 		p.source.sell()
 		p.start("capture")
-		p.requireStoppedRoute("slot was replaced", "drop the replicated tables")
-		p.target.require(countSales, sales)
-
-		p.target.sql(dropShop)
-		p.start("apply")
+		p.running["apply"].awaitOutput("every table will be loaded again")
 		p.requireStreaming()
 	})
 }
@@ -64,9 +60,6 @@ func TestDroppedSlotWithEmbeddedBroker(t *testing.T) {
 		p.requireStop(allInOne, slot, "millrace prepare")
 		p.run("millrace prepare")
 		p.startAll()
-		p.requireStop(allInOne, "drop the replicated tables")
-		p.target.sql(dropShop)
-		p.startAll()
 		p.requireStreaming()
 	})
 }
@@ -74,7 +67,6 @@ func TestDroppedSlotWithEmbeddedBroker(t *testing.T) {
 func TestExpiredTrail(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s server) {
 		p := streamingShop(t, s)
-		sales := p.target.sql(countSales)
 		p.stop("apply")
 		p.source.sell()
 		p.awaitCaptured()
@@ -82,11 +74,7 @@ func TestExpiredTrail(t *testing.T) {
 		p.source.sell()
 
 		p.start("apply")
-		p.requireStoppedRoute(p.topic("trail"), "retention", "drop the replicated tables")
-		p.target.require(countSales, sales)
-
-		p.target.sql(dropShop)
-		p.start("apply")
+		p.running["apply"].awaitOutput("its retention has passed them")
 		p.requireStreaming()
 	})
 }

@@ -130,7 +130,8 @@ type status struct {
 type tableStatus struct {
 	Table, State string
 	LoadedAt     string `json:"instantiation_lsn"`
-	LoadedRows   int64  `json:"loaded_rows"`
+	Progress     int64
+	LoadedRows   int64 `json:"loaded_rows"`
 }
 
 func (p *pipeline) status(wantExit int) (s status) {

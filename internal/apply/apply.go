@@ -20,6 +20,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 	"github.com/millrace-db/millrace/internal/trail"
 )
@@ -29,10 +30,23 @@ type Route struct {
 	Topics trail.Address
 	Target Target
 	Tables selection.Set
+	Rules  rules.Set
+	Method Method
 	Policy *Policy
+	// Until, if set, ends the route once the target has exactly the transactions that committed below it.
+	Until *offsets.LSN
 	// Buffer, if set, is told what the route no longer needs.
 	Buffer Buffer
 }
+
+// Method is what a route's instantiation brings to the target.
+type Method string
+
+// The methods beside the default, which brings both objects and data.
+const (
+	ObjectsOnly Method = "objects"
+	DataOnly    Method = "data"
+)
 
 // Buffer is a broker that keeps records only until they are read, and may lose them.
 type Buffer interface {
@@ -42,8 +56,18 @@ type Buffer interface {
 	Loaded(offsets []int64)
 }
 
-// Run returns nil when ctx ends, or an error that needs a person.
-func (r *Route) Run(ctx context.Context) error { return retry.Loop(ctx, r.attempt) }
+// Run returns nil when ctx ends or Until is reached, or an error that needs a person.
+func (r *Route) Run(ctx context.Context) error {
+	return retry.Loop(ctx, func(ctx context.Context) error {
+		for {
+			if err := r.attempt(ctx); errors.Is(err, errReached) {
+				return nil
+			} else if !errors.Is(err, ErrNewOrders) {
+				return err
+			}
+		}
+	})
+}
 
 func (r *Route) attempt(ctx context.Context) (err error) {
 	lease, err := r.Target.Acquire(ctx)
@@ -82,16 +106,15 @@ func lostTrail(err error) (floor offsets.LSN, lost bool) {
 }
 
 func withWayOut(err error) error {
-	const afresh = "drop the replicated tables on the target and start again, and they are copied afresh"
 	_, isHole := errors.AsType[*trail.HoleError](err)
 	_, isFork := errors.AsType[*offsets.ForkError](err)
 	_, isForeign := errors.AsType[*trail.SourceError](err)
 	_, isFault := errors.AsType[fault](err)
 	switch {
 	case isHole:
-		err = fmt.Errorf("%w; %s", err, afresh)
+		err = fmt.Errorf("%w; `millrace instantiate TABLE` loads a table again, and with --at records a later position", err)
 	case isFork || isForeign:
-		err = fmt.Errorf("%w; run `millrace teardown --yes`, then %s", err, afresh)
+		err = fmt.Errorf("%w; run `millrace teardown --yes`, drop the replicated tables on the target and start again", err)
 	case !isFault:
 		return err
 	}

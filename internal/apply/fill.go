@@ -3,12 +3,10 @@ package apply
 import (
 	"context"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/loads"
@@ -17,14 +15,7 @@ import (
 // stallCheck is how long a load may bring nothing before we ask whether its chunks are lost.
 const stallCheck = 2 * time.Second
 
-// intake is one table's way through a load.
-type intake struct {
-	*Table
-	tally lcr.Tally
-	seen  map[int64]bool // chunk indexes
-	// copied is wholly free when every chunk so far is in the target.
-	copied *semaphore.Weighted
-}
+const reportEvery = time.Second
 
 // filling is one load being written to the target.
 type filling struct {
@@ -38,33 +29,45 @@ type filling struct {
 }
 
 // fill writes tables' chunks as they come. A table that the load gives up on stays loading, for the next.
-func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, tables []*Table) error {
+func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, intakes []*intake) error {
 	sessions := newPool(t.lease)
 	defer sessions.close()
 	group, ctx := errgroup.WithContext(ctx)
 	f := &filling{tenure: t, markers: m, load: load, pool: sessions, group: group, open: map[lcr.TableID]*intake{}, read: load.Chunks}
 	group.Go(func() error {
-		for _, table := range tables {
-			if err := sessions.run(ctx, f.provide(table)); err != nil {
+		if err := f.commit(ctx, func(session Session) error { return session.Remember(ctx, &load.Furniture) }); err != nil {
+			return err
+		}
+		for _, in := range intakes {
+			if err := f.commit(ctx, func(session Session) error { return session.Provide(ctx, in.Table, t.Method != DataOnly) }); err != nil {
 				return err
 			}
-			f.open[table.ID] = &intake{Table: table, seen: map[int64]bool{}, copied: semaphore.NewWeighted(math.MaxInt64)}
+			f.open[in.ID] = in
 		}
 		return f.receive(ctx)
 	})
 	return group.Wait()
 }
 
-func (f *filling) provide(table *Table) Step {
-	return func(ctx context.Context, session Session) error {
-		definition := f.load.Definition(table.ID)
-		table.Name, table.Phase, table.Rows = definition.Name, Loading, 0
-		table.LoadedAt, table.From, table.Hint = f.load.LSN, f.load.LSN, f.load.Trail
-		if err := session.Provide(ctx, table, definition); err != nil {
+// commit does work in a transaction of its own.
+func (f *filling) commit(ctx context.Context, work func(Session) error) error {
+	return f.pool.run(ctx, func(ctx context.Context, session Session) error {
+		if err := work(session); err != nil {
 			return err
 		}
 		return session.Commit(ctx, nil, false)
+	})
+}
+
+// report stores how far the open tables have come, for status.
+func (f *filling) report(ctx context.Context) error {
+	var moved []*Table
+	for _, in := range f.open {
+		if in.Rows != in.tally.Rows {
+			in.Rows, moved = in.tally.Rows, append(moved, in.Table)
+		}
 	}
+	return f.commit(ctx, func(session Session) error { return session.Save(ctx, moved...) })
 }
 
 func (f *filling) receive(ctx context.Context) error {
@@ -76,6 +79,7 @@ func (f *filling) receive(ctx context.Context) error {
 	defer stop()
 	chunks := deliver(reading, reader)
 	f.settleAll(ctx)
+	reportedAt := time.Now()
 	for len(f.open) > 0 && err == nil {
 		select {
 		case next := <-chunks:
@@ -100,6 +104,9 @@ func (f *filling) receive(ctx context.Context) error {
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
+		if err == nil && time.Since(reportedAt) > reportEvery {
+			err, reportedAt = f.report(ctx), time.Now()
+		}
 	}
 	return err
 }
@@ -110,20 +117,7 @@ func (f *filling) accept(ctx context.Context, chunk *lcr.Chunk) error {
 	if in == nil || chunk.Load != f.load.Load || in.seen[chunk.Index] {
 		return nil
 	}
-	in.seen[chunk.Index] = true
-	in.tally.Add(chunk)
-	copyChunk := func(ctx context.Context, session Session) error {
-		if err := session.Copy(ctx, in.Table, chunk); err != nil {
-			return fmt.Errorf("load %s: %w", in.Name, err)
-		}
-		in.copied.Release(1)
-		return nil
-	}
-	// A copy that fails keeps its share, so the table is never finished.
-	if err := in.copied.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	if err := f.pool.use(ctx, copyChunk, f.group.Go); err != nil {
+	if err := f.pool.use(ctx, in.admit(chunk), f.group.Go); err != nil {
 		return err
 	}
 	f.settle(ctx, in)
@@ -142,15 +136,21 @@ func (f *filling) settle(ctx context.Context, in *intake) {
 		return
 	}
 	switch end := f.load.Ends[in.ID]; {
+	case in.Bare:
+		f.close(ctx, in)
 	case f.load.Abandoned(in.ID):
 		delete(f.open, in.ID)
 	case end == nil || in.tally.Chunks < end.Chunks:
 	case in.tally != end.Tally:
 		f.reject(ctx, in, "its rows do not match the load's count and checksum")
 	default:
-		delete(f.open, in.ID)
-		f.group.Go(func() error { return f.finish(ctx, in) })
+		f.close(ctx, in)
 	}
+}
+
+func (f *filling) close(ctx context.Context, in *intake) {
+	delete(f.open, in.ID)
+	f.group.Go(func() error { return f.finish(ctx, in) })
 }
 
 func (f *filling) reject(ctx context.Context, in *intake, why string) {
@@ -183,7 +183,7 @@ func (f *filling) stalled(ctx context.Context) error {
 
 // finish indexes a table once its rows are in, and marks it loaded.
 func (f *filling) finish(ctx context.Context, in *intake) error {
-	if err := in.copied.Acquire(ctx, math.MaxInt64); err != nil {
+	if err := in.awaitCopies(ctx); err != nil {
 		return err
 	}
 	indexing, indexCtx := errgroup.WithContext(ctx)
@@ -193,15 +193,11 @@ func (f *filling) finish(ctx context.Context, in *intake) error {
 	if err := indexing.Wait(); err != nil {
 		return fmt.Errorf("index %s: %w", in.Name, err)
 	}
-	return f.pool.run(ctx, func(ctx context.Context, session Session) error {
+	return f.commit(ctx, func(session Session) error {
 		if err := session.Finish(ctx, in.Table); err != nil {
 			return fmt.Errorf("finish %s: %w", in.Name, err)
 		}
 		in.Phase, in.Rows = CatchingUp, in.tally.Rows
-		if err := session.Save(ctx, in.Table); err != nil {
-			return err
-		}
-		zerolog.Ctx(ctx).Debug().Stringer("table", in.Name).Int64("rows", in.Rows).Msg("loaded")
-		return session.Commit(ctx, nil, false)
+		return session.Save(ctx, in.Table)
 	})
 }

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,13 +10,15 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/loads"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
 )
 
 // load fills each table that has no load yet, and leaves them all catching up.
 func (t *tenure) load(ctx context.Context, tables []*Table) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	m, err := followMarkers(ctx, t.topics)
+	m, err := t.followMarkers(ctx)
 	for err == nil {
 		tables = slices.DeleteFunc(slices.Clone(tables), func(table *Table) bool { return table.Phase == CatchingUp })
 		if len(tables) == 0 {
@@ -47,7 +50,7 @@ func choose(ledger *loads.Ledger, tables []*Table) (chosen *loads.Load, served [
 
 // take fills tables from load, or raises their floors above it if Kafka has lost a part of it.
 func (t *tenure) take(ctx context.Context, m *markers, load *loads.Load, tables []*Table) error {
-	usable, err := t.reaches(ctx, load)
+	usable, err := t.reaches(ctx, load, tables)
 	if err != nil {
 		return err
 	}
@@ -57,12 +60,40 @@ func (t *tenure) take(ctx context.Context, m *markers, load *loads.Load, tables 
 		}
 		return nil
 	}
-	zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", load.LSN).Msg("loading")
-	return t.fill(ctx, m, load, tables)
+	var intakes []*intake
+	var withheld error
+	for _, table := range tables {
+		if in, err := t.newIntake(table, load); errors.Is(err, rules.ErrWithheld) {
+			table.reloadFrom(load.LSN.Next())
+			withheld = err
+		} else if err != nil {
+			return err
+		} else {
+			intakes = append(intakes, in)
+		}
+	}
+	if len(intakes) > 0 {
+		zerolog.Ctx(ctx).Info().Int("tables", len(intakes)).Stringer("lsn", load.LSN).Msg("loading")
+		err = t.fill(ctx, m, load, intakes)
+	}
+	if err == nil && withheld != nil {
+		t.withheld++
+		err = t.pauseIfWithheld(ctx)
+	}
+	return err
 }
 
-// reaches reports whether Kafka still holds a load's chunks and the trail that follows it.
-func (t *tenure) reaches(ctx context.Context, load *loads.Load) (bool, error) {
+// pauseIfWithheld spares the source one copy after another while capture or snapshot still has older rules.
+func (t *tenure) pauseIfWithheld(ctx context.Context) error {
+	if t.withheld < 2 {
+		return nil
+	}
+	zerolog.Ctx(ctx).Warn().Msg("a column that the rules need is not being sent: restart capture and snapshot with this file")
+	return retry.Sleep(ctx, min(time.Second<<min(t.withheld, 10), 5*time.Minute))
+}
+
+// reaches reports whether Kafka still holds the chunks of a load that tables need, and the trail that follows it.
+func (t *tenure) reaches(ctx context.Context, load *loads.Load, tables []*Table) (bool, error) {
 	trail, err := t.topics.TrailExtent(ctx)
 	if err != nil {
 		return false, err
@@ -71,8 +102,9 @@ func (t *tenure) reaches(ctx context.Context, load *loads.Load) (bool, error) {
 	if err != nil || load.Source != t.current().Source || !trail.Holds(load.Trail) || len(load.Chunks) != len(chunks) {
 		return false, err
 	}
+	needsRows := slices.ContainsFunc(tables, func(table *Table) bool { return !table.Bare })
 	for i, extent := range chunks {
-		if !extent.Holds(extent.Bookmark(load.Chunks[i])) {
+		if needsRows && !extent.Holds(extent.Bookmark(load.Chunks[i])) {
 			return false, nil
 		}
 	}

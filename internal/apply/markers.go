@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/loads"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
@@ -48,9 +49,9 @@ type markers struct {
 	askedAt time.Time
 }
 
-func followMarkers(ctx context.Context, topics *trail.Topics) (*markers, error) {
-	m := &markers{topics: topics}
-	reader, err := topics.ReadMarkers(ctx, m.Add)
+func (t *tenure) followMarkers(ctx context.Context) (*markers, error) {
+	m := &markers{topics: t.topics, Ledger: loads.Ledger{Ceiling: t.Until}}
+	reader, err := t.topics.ReadMarkers(ctx, m.Add)
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +70,10 @@ func (m *markers) send(ctx context.Context, request *lcr.Request) error {
 
 // ask sends request and waits for the next marker, or for the time to ask again.
 func (m *markers) ask(ctx context.Context, request *lcr.Request) error {
+	if m.Passed {
+		return retry.Stopf("Kafka holds no load from before %s that the trail continues, so the target cannot be brought to that point: "+
+			"choose a later one", m.Ceiling)
+	}
 	if err := m.send(ctx, request); err != nil {
 		return err
 	}
@@ -85,13 +90,13 @@ func (m *markers) ask(ctx context.Context, request *lcr.Request) error {
 }
 
 // awaitInventory returns an inventory at or above floor that the trail reaches back to.
-func awaitInventory(ctx context.Context, topics *trail.Topics, floor offsets.LSN) (*lcr.Inventory, error) {
+func (t *tenure) awaitInventory(ctx context.Context, floor offsets.LSN) (*lcr.Inventory, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	m, err := followMarkers(ctx, topics)
+	m, err := t.followMarkers(ctx)
 	for err == nil {
 		if newest := m.Inventory; newest != nil && !newest.LSN.Before(floor) {
-			extent, err := topics.TrailExtent(ctx)
+			extent, err := t.topics.TrailExtent(ctx)
 			if err != nil || extent.Holds(newest.Trail) {
 				return newest, err
 			}

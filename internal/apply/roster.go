@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
@@ -16,6 +17,7 @@ func SelectionKey(tables selection.Set) string { return "[" + tables.String() + 
 // roster decides which tables a route has. It does no I/O.
 type roster struct {
 	wanted selection.Set
+	bare   bool // new tables come without rows
 	tables map[lcr.TableID]*Table
 }
 
@@ -58,9 +60,11 @@ func (r roster) wants(listing lcr.Listing) bool {
 	return !listing.Removed && r.wanted.Matches(listing)
 }
 
-// lapsed returns the tables that the target has lost or the route no longer selects.
-func (r roster) lapsed() []*Table {
-	return r.where(func(t *Table) bool { return t.Missing || !r.wants(t.Listing) })
+// lapsed returns the tables that the target has lost, or that the route no longer selects or now sends to another of the user's tables.
+func (r roster) lapsed(shaping rules.Set) []*Table {
+	return r.where(func(t *Table) bool {
+		return t.Missing || !r.wants(t.Listing) || t.Shape != nil && !t.Created && t.Shape.Name != shaping.TargetName(t.Listing)
+	})
 }
 
 // reconcile brings the tables that are not streaming in line with an inventory.
@@ -81,14 +85,14 @@ func (r roster) relist(listing lcr.Listing) amendment {
 	table, known := r.tables[listing.ID]
 	switch {
 	case !known && r.wants(listing):
-		return amendment{save: []*Table{{Listing: listing, Phase: Waiting}}}
+		return amendment{save: []*Table{{Listing: listing, Phase: Waiting, Bare: r.bare}}}
 	case !known || table.Phase == Streaming:
 	case !r.wants(listing):
 		return amendment{forget: []*Table{table}}
 	case table.Since.Before(listing.Since):
 		relisted := *table
 		if relisted.Listing = listing; table.LoadedAt.Before(listing.Since) {
-			relisted.Phase = Waiting
+			relisted.reloadFrom(listing.Since)
 		}
 		return amendment{save: []*Table{&relisted}}
 	}

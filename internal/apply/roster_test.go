@@ -6,6 +6,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
@@ -90,7 +91,7 @@ func TestRosterLapsed(t *testing.T) {
 	missing, unselected := &Table{Listing: listingSince("u", 10), Missing: true}, &Table{Listing: listingSince("tmp", 10)}
 	missing.ID, unselected.ID = 2, 3
 	r.amend(amendment{save: []*Table{unselected, missing}})
-	if got := r.lapsed(); len(got) != 2 || got[0] != missing || got[1] != unselected {
+	if got := r.lapsed(rules.Set{}); len(got) != 2 || got[0] != missing || got[1] != unselected {
 		t.Errorf("got %v", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/millrace-db/millrace/internal/fold"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
@@ -13,7 +14,9 @@ const (
 	// runBudget bounds a run's memory. Two runs are alive at a time.
 	runBudget = 40 << 20
 	// changeCost is what a change takes beside its rows, here and in the fold.
-	changeCost = 160
+	changeCost = 96
+	// valueCost is what each of its columns takes in a statement's parameters, even when null.
+	valueCost = 12
 )
 
 // run is changes in source order that are written together.
@@ -26,12 +29,13 @@ type run struct {
 	marked    bool // someone waits for this run
 }
 
-// binding is how one layout's rows become a table's.
+// binding is how one layout's changes become a table's.
 type binding struct {
-	table   *fold.Table // nil if the layout's table is not ours
-	from    offsets.LSN
-	columns []int // as Layout.Match gives them; nil if the rows can stay as they are
-	misfit  error
+	table  *Table // nil if the layout's table is not ours
+	shape  *fold.Table
+	from   offsets.LSN
+	rules  *rules.Binding
+	misfit error
 }
 
 // gatherer sorts the trail's batches into runs. It does no I/O.
@@ -53,8 +57,8 @@ type gatherer struct {
 func newGatherer(tables []*Table, from offsets.Cursor) *gatherer {
 	g := &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, origins: map[*fold.Table]*Table{}, last: from.Last}
 	for _, table := range tables {
-		g.tables[table.ID] = binding{table: fold.NewTable(table.Definition), from: table.From}
-		g.origins[g.tables[table.ID].table] = table
+		shape := fold.NewTable(table.Shape)
+		g.tables[table.ID], g.origins[shape] = binding{table: table, shape: shape, from: table.From}, table
 	}
 	return g
 }
@@ -64,28 +68,11 @@ func (g *gatherer) bind(layout *lcr.Layout) *binding {
 	if !known {
 		b = new(g.tables[layout.ID])
 		if b.table != nil {
-			if b.columns, b.misfit = layout.Match(b.table.Table); !slices.Contains(b.columns, -1) {
-				b.columns = nil
-			}
+			b.rules, b.misfit = b.table.plan.Bind(layout)
 		}
 		g.bindings[layout] = b
 	}
 	return b
-}
-
-// shape leaves out the generated columns.
-func (b *binding) shape(row lcr.Row) lcr.Row {
-	if b.columns == nil || row == nil {
-		return row
-	}
-	kept := make(lcr.Row, 0, len(row))
-	for _, column := range b.columns {
-		var value lcr.Value
-		if value, row = row.Next(); column >= 0 {
-			kept = append(kept, value...)
-		}
-	}
-	return kept
 }
 
 func (g *gatherer) add(step trail.Step) error {
@@ -110,8 +97,8 @@ func (g *gatherer) add(step trail.Step) error {
 	case to.IsBoundary():
 		g.reach(to.Commit, step.Next)
 	}
-	if added := len(g.pending.changes) - before; added > 0 {
-		g.cost += step.Size + added*changeCost
+	if len(g.pending.changes) > before {
+		g.cost += step.Size
 	}
 	return nil
 }
@@ -145,17 +132,29 @@ func (g *gatherer) addTransaction(transaction *lcr.Transaction) error {
 				return err
 			}
 		default:
-			b := g.bind(change.Layout)
-			if b.table == nil || transaction.LSN.Before(b.from) {
-				continue
+			if err := g.addChange(change, transaction); err != nil {
+				return err
 			}
-			if b.misfit != nil {
-				return &schemaChange{table: b.table.ID, name: b.table.Name, at: transaction.LSN, what: b.misfit.Error()}
-			}
-			g.pending.changes = append(g.pending.changes, fold.Change{
-				Table: b.table, Commit: transaction.LSN, Op: change.Op, Old: b.shape(change.Old), New: b.shape(change.New),
-			})
 		}
+	}
+	return nil
+}
+
+func (g *gatherer) addChange(change *lcr.Change, transaction *lcr.Transaction) error {
+	b := g.bind(change.Layout)
+	if b.table == nil || transaction.LSN.Before(b.from) {
+		return nil
+	}
+	if b.misfit != nil {
+		return &unbound{&schemaChange{table: b.table.ID, name: b.table.Name, at: transaction.LSN, what: b.misfit.Error()}, b.misfit}
+	}
+	shaped, keep, err := b.rules.Apply(change, transaction)
+	if err != nil {
+		return &ruleFailure{name: b.table.Name, at: transaction.LSN, cause: err}
+	}
+	if keep {
+		g.cost += changeCost + valueCost*len(b.shape.Written)
+		g.pending.changes = append(g.pending.changes, fold.Change{Table: b.shape, Commit: transaction.LSN, Op: shaped.Op, Old: shaped.Old, New: shaped.New})
 	}
 	return nil
 }

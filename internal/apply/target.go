@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/millrace-db/millrace/internal/fold"
@@ -21,7 +22,7 @@ type Target interface {
 // Lease is the sole right to write a route. Once it is lost, no Session opens,
 // and those that are open can commit nothing after a successor has acquired it.
 type Lease interface {
-	// Hold keeps the lease until ctx ends or it is lost.
+	// Hold keeps the lease until ctx ends or it is lost. It returns ErrNewOrders if any come.
 	Hold(ctx context.Context) error
 	Open(ctx context.Context) (Session, error)
 	// Close gives the lease up, and records why the route has stopped if cause is not nil.
@@ -33,8 +34,10 @@ type Session interface {
 	Resolver
 
 	State(ctx context.Context) (State, error)
-	// IsSource reports whether the target is the very database that source names.
-	IsSource(ctx context.Context, source string) (bool, error)
+	// Kinship says what the target has in common with the source of an inventory.
+	Kinship(ctx context.Context, inventory *lcr.Inventory) (Kinship, error)
+	// Fulfil removes the orders up to that one.
+	Fulfil(ctx context.Context, order int64) error
 
 	// Write checks every statement's row count. A *Rejection leaves the transaction as it was before the call.
 	Write(ctx context.Context, nets []fold.Net) error
@@ -46,12 +49,14 @@ type Session interface {
 	// After an error it may have committed. Unless durable, a crash of the target may undo it, and all later ones.
 	Commit(ctx context.Context, progress *Progress, durable bool) error
 
-	// Provide makes table empty and ready for the rows of definition, and records that in both.
-	// It discards only rows that an earlier load of this route wrote.
-	Provide(ctx context.Context, table *Table, definition *lcr.Table) error
+	// Provide makes a place for the rows of table.Incoming, and stores the table. It discards only rows that
+	// an unfinished load of this route wrote. A Filled table keeps its rows and its Form until Finish.
+	Provide(ctx context.Context, table *Table, mayCreate bool) error
+	// Adopt stores a table that the user has filled, with its Form.
+	Adopt(ctx context.Context, table *Table) error
 	// Copy adds a chunk's rows and commits them.
 	Copy(ctx context.Context, table *Table, chunk *lcr.Chunk) error
-	// Finish follows the steps of Indexing.
+	// Finish follows the steps of Indexing. It replaces a Filled table's rows and Form.
 	Finish(ctx context.Context, table *Table) error
 	// Link adds what ties the fresh tables to each other and to the rest of all.
 	Link(ctx context.Context, all, fresh []*Table) error
@@ -84,6 +89,27 @@ func (r *Rejection) Error() string { return r.Cause.Error() }
 type State struct {
 	Progress *Progress // nil before the first inventory
 	Tables   []*Table
+	Orders   []Order // oldest first
+}
+
+// ErrNewOrders has a route start again, which is when it reads its orders.
+var ErrNewOrders = errors.New("the route has new orders")
+
+// Order is a user's wish to instantiate a table.
+type Order struct {
+	ID      int64
+	Listing lcr.Listing
+	// With a Definition, the user has filled the table as it was At. Without, it is loaded at or above At.
+	At         offsets.LSN
+	Definition *lcr.Table
+}
+
+// Kinship is how a target is related to a source. It is empty for most.
+type Kinship struct {
+	Same bool // it is the source's own database
+	// A physical copy of the source that was promoted at PromotedAt has these Tables as they were then.
+	PromotedAt offsets.LSN
+	Tables     []lcr.Table
 }
 
 // Progress is how far a route's streaming tables have come.
@@ -93,42 +119,4 @@ type Progress struct {
 	Source    string      // which database that is
 	Selection string      // the patterns that chose the tables
 	ListedAt  offsets.LSN // of the inventory that they were chosen from
-}
-
-// Phase is a table's state on a target.
-type Phase string
-
-// A table goes through these in order.
-const (
-	Waiting    Phase = "waiting"
-	Loading    Phase = "loading"
-	CatchingUp Phase = "catching up"
-	Streaming  Phase = "streaming"
-)
-
-// Table is one table of a route.
-type Table struct {
-	// Listing's Since is the table's floor: the lowest LSN of a load that can serve it.
-	lcr.Listing
-	Phase Phase
-
-	Definition *lcr.Table  // the source's; nil until a load has begun
-	Shape      *lcr.Table  // the target's, which rules make of that
-	Filled     bool        // readers rely on its rows, so a load replaces them in one commit
-	Created    bool        // by Millrace, not by the user
-	Missing    bool        // someone has dropped or renamed it on the target since
-	LoadedAt   offsets.LSN // the load's consistent LSN
-	Rows       int64       // that the load brought
-
-	// From is where its changes start: it has every transaction that committed
-	// below, and none above until it streams. Hint finds From in the trail.
-	From offsets.LSN
-	Hint offsets.Bookmark
-}
-
-func (t *Table) need() lcr.Need { return lcr.Need{Table: t.ID, Floor: t.Since} }
-
-// reloadFrom sends a table that is not streaming back to wait for a load at or above floor.
-func (t *Table) reloadFrom(floor offsets.LSN) {
-	t.Since, t.Phase = offsets.Later(t.Since, floor), Waiting
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
-	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
@@ -22,6 +21,8 @@ const durableEvery = time.Second
 // The next tenure meets the cause again before it starts a wave.
 var errWaveOutdated = errors.New("the source changed under a load, which starts again")
 
+var errReached = errors.New("the route has come as far as it was asked to")
+
 // tenure is a route for as long as one lease lasts. It keeps nothing that the target does not.
 type tenure struct {
 	*Route
@@ -31,6 +32,8 @@ type tenure struct {
 	roster roster
 
 	wave *wave
+	// withheld counts the loads that were in vain because capture or snapshot kept a column back.
+	withheld int
 
 	// The main stream's writer shares these.
 	progress atomic.Pointer[Progress]
@@ -49,19 +52,15 @@ func (t *tenure) run(ctx context.Context) (err error) {
 		return err
 	}
 	for {
-		err := t.follow(ctx, nil)
+		err := t.follow(ctx, t.Until, true)
 		if err == nil {
-			err = t.join(ctx)
+			err = t.conclude(ctx)
 		} else if fault, ok := errors.AsType[fault](err); ok {
 			// The run that failed may have begun with transactions that are sound.
 			t.stopWave()
-			if earlier := t.follow(ctx, new(fault.commit())); earlier != nil {
-				err = earlier
-			}
-		} else if floor, lost := lostTrail(err); lost && len(t.roster.streaming()) == 0 {
-			if err = errWaveOutdated; t.wave == nil {
-				err = t.takeInventory(ctx, floor)
-			}
+			err = cmp.Or(t.follow(ctx, new(fault.commit()), false), err)
+		} else if _, lost := lostTrail(err); lost {
+			err = t.bridge(ctx, err)
 		}
 		if err != nil {
 			return err
@@ -69,61 +68,20 @@ func (t *tenure) run(ctx context.Context) (err error) {
 	}
 }
 
-// resume takes up the stored state, with a new inventory if the tables must be chosen again.
-func (t *tenure) resume(ctx context.Context) error {
-	state, err := t.admin.State(ctx)
-	if err != nil {
-		return err
-	}
-	t.progress.Store(cmp.Or(state.Progress, new(Progress)))
-	t.roster = newRoster(t.Tables, state.Tables)
-	t.noteRoster()
-	if lapsed := t.roster.lapsed(); len(lapsed) > 0 {
-		for _, table := range lapsed {
-			zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Msg("the table is gone from the target or from the route")
-		}
-		unchosen := t.current()
-		unchosen.Selection = ""
-		if err := t.store(ctx, amendment{forget: lapsed}, &unchosen); err != nil {
+// conclude follows a main stream that has paused, for a wave or because it has reached Until.
+func (t *tenure) conclude(ctx context.Context) error {
+	if t.settled.Load() {
+		if err := t.admin.Commit(ctx, new(t.current()), true); err != nil {
 			return err
 		}
+		zerolog.Ctx(ctx).Info().Stringer("lsn", t.current().At).Msg("the target is as the source was at that point")
+		return errReached
 	}
-	if t.current().Selection == SelectionKey(t.Tables) {
-		return nil
+	if t.wave == nil {
+		t.startWave(ctx)
 	}
-	var floor offsets.LSN
-	if len(t.roster.streaming()) > 0 {
-		floor = t.current().At.Commit
-	}
-	return t.takeInventory(ctx, floor)
-}
-
-// takeInventory chooses the tables. If none is streaming, the main stream starts over at the inventory.
-func (t *tenure) takeInventory(ctx context.Context, floor offsets.LSN) error {
-	inventory, err := awaitInventory(ctx, t.topics, floor)
-	if err != nil {
-		return err
-	}
-	if same, err := t.admin.IsSource(ctx, inventory.Source); err != nil {
-		return err
-	} else if same {
-		return retry.Stopf("the target is the source's own database: give the route another target")
-	}
-	for _, pattern := range t.Tables.Unmatched(inventory.Listings) {
-		zerolog.Ctx(ctx).Warn().Str("pattern", pattern).Msg("no table of the source matches")
-	}
-	progress := t.current()
-	progress.Selection, progress.ListedAt = SelectionKey(t.Tables), inventory.LSN
-	if len(t.roster.streaming()) == 0 {
-		if progress.Source != inventory.Source {
-			if err := t.store(ctx, amendment{forget: t.roster.unfinished()}, nil); err != nil {
-				return err
-			}
-		}
-		progress.Source, progress.AsOf = inventory.Source, time.Now()
-		progress.Checkpoint = offsets.Checkpoint{Cursor: offsets.StartAt(inventory.LSN), Hint: inventory.Trail}
-	}
-	return t.store(ctx, t.roster.reconcile(inventory), &progress)
+	<-t.wave.over()
+	return t.join(ctx)
 }
 
 // store commits an amendment, with progress if that is not nil. Progress needs the main stream closed.
@@ -149,8 +107,8 @@ func (t *tenure) store(ctx context.Context, a amendment, progress *Progress) err
 
 func (t *tenure) noteRoster() { t.settled.Store(len(t.roster.unfinished()) == 0) }
 
-// follow runs the main stream until the wave is ready to join or, if until is set, to that boundary.
-func (t *tenure) follow(ctx context.Context, until *offsets.LSN) error {
+// follow runs the main stream to the boundary until, if that is set. With waves, it starts one when needed and pauses when that is over.
+func (t *tenure) follow(ctx context.Context, until *offsets.LSN, waves bool) error {
 	from := t.current()
 	if until != nil && !from.At.Commit.Before(*until) {
 		return nil
@@ -167,15 +125,12 @@ func (t *tenure) follow(ctx context.Context, until *offsets.LSN) error {
 	}
 	main.writer, main.commit = newRunWriter(t.Policy, session, main.origins), t.committer(session)
 	main.relisted = func(listing lcr.Listing, at offsets.LSN) error { return t.relisted(ctx, listing, at) }
-	if until != nil {
-		return main.runUntil(ctx, *until)
-	}
-	if len(tables) > 0 {
+	if main.until = until; len(tables) > 0 && waves {
 		zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", from.At).Msg("streaming")
 	}
-	for err == nil && !t.wave.isOver() {
+	for err == nil && !main.done && !t.wave.isOver() {
 		// Listings still unread could rule out the loads that a wave would choose.
-		if t.wave == nil && !t.settled.Load() && main.seenOpeningEnd() {
+		if waves && t.wave == nil && !t.settled.Load() && main.seenOpeningEnd() {
 			t.startWave(ctx)
 		}
 		err = main.advance(ctx, t.wave.over())

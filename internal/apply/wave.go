@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
 )
 
 // A wave joins once a round of catching up is this short, since the next pauses the other tables.
@@ -50,7 +52,11 @@ func (w *wave) has(id lcr.TableID) bool { return w != nil && w.ids[id] }
 func (t *tenure) startWave(ctx context.Context) {
 	w := &wave{ids: map[lcr.TableID]bool{}, done: make(chan struct{})}
 	for _, table := range t.roster.unfinished() {
-		w.tables, w.ids[table.ID] = append(w.tables, new(*table)), true
+		own := *table
+		if own.Bare && own.Phase != CatchingUp {
+			own.reloadFrom(t.current().At.Commit) // An old load would bring it the changes of the past.
+		}
+		w.tables, w.ids[table.ID] = append(w.tables, &own), true
 	}
 	rounds := mostRounds
 	if len(t.roster.streaming()) == 0 {
@@ -60,7 +66,10 @@ func (t *tenure) startWave(ctx context.Context) {
 	t.wave = w
 	go func() {
 		defer close(w.done)
-		if w.err = t.load(ctx, w.tables); w.err == nil {
+		if w.err = t.pauseIfWithheld(ctx); w.err == nil {
+			w.err = t.load(ctx, w.tables)
+		}
+		if w.err == nil {
 			w.err = t.approach(ctx, w.tables, rounds)
 		}
 	}()
@@ -130,11 +139,16 @@ func (t *tenure) join(ctx context.Context) error {
 	if err != nil {
 		return t.sendBack(ctx, tables, err)
 	}
-	if err := t.admin.Link(ctx, append(t.roster.streaming(), tables...), tables); err != nil {
+	all := append(t.roster.streaming(), tables...)
+	if err := t.admin.Link(ctx, all, tables); err != nil {
 		return err
 	}
+	if err := t.admin.Furnish(ctx, Furnishing{Tables: all, Selection: t.Tables, Objects: t.Method != DataOnly}); err != nil {
+		return err
+	}
+	t.withheld = 0
 	for _, table := range tables {
-		table.Phase = Streaming
+		table.Phase, table.Filled, table.ByHand = Streaming, true, false
 	}
 	if err := t.admin.Save(ctx, tables...); err != nil {
 		return err
@@ -153,8 +167,13 @@ func (t *tenure) sendBack(ctx context.Context, tables []*Table, cause error) err
 	if !lost && !changed {
 		return cause
 	}
+	if errors.Is(cause, rules.ErrWithheld) {
+		t.withheld++
+	}
 	for _, table := range tables {
 		switch {
+		case table.ByHand && (lost && table.From.Before(floor) || changed && table.ID == change.table):
+			return fmt.Errorf("table %s cannot start at %s: %w", table.Name, table.LoadedAt, cause)
 		case lost && table.From.Before(floor):
 			table.reloadFrom(floor)
 		case changed && table.ID == change.table:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"syscall"
 
@@ -24,6 +25,9 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+// mistypedURL is a URL with a password, as an error quotes it when it stands where a command, a flag or a file belongs.
+var mistypedURL = regexp.MustCompile(`(://)\S*(@|password=)[^\s"']*`)
 
 // app is what every command shares.
 type app struct {
@@ -71,12 +75,13 @@ func (a *app) load(command *cobra.Command) (*config.Config, error) {
 
 // acting gives command an action on the pipeline that the command line names.
 func (a *app) acting(command *cobra.Command, action func(context.Context, *pipeline.Pipeline) error) *cobra.Command {
-	command.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			// It is not quoted, since it may be a URL with a password.
-			return fmt.Errorf("%s takes only flags: see --help", command.CommandPath())
+	if command.Args == nil {
+		command.Args = func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("%s takes only flags: see --help", command.CommandPath())
+			}
+			return nil
 		}
-		return nil
 	}
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := a.load(command)
@@ -103,7 +108,7 @@ func execute(build func(*app) *cobra.Command) {
 	case a.started && a.service:
 		a.log.Error().Err(err).Msg("stopped")
 	default:
-		fmt.Fprintf(a.console, "%s: %v\n", root.Name(), err)
+		fmt.Fprintf(a.console, "%s: %s\n", root.Name(), mistypedURL.ReplaceAllString(err.Error(), "${1}…"))
 	}
 	if !a.started {
 		os.Exit(exitUsage)

@@ -16,7 +16,7 @@ func Millrace() {
 		root := &cobra.Command{Use: "millrace", Short: "Replicate databases through Kafka, exactly once"}
 		root.PersistentFlags().StringVar(&a.from, "from", "", "the source's `URL`; with --to, it replaces the file")
 		root.PersistentFlags().StringVar(&a.to, "to", "", "the target's `URL`")
-		root.AddCommand(a.run(), a.demo(), a.check(), a.prepare(), a.teardown(), a.status(), a.wait(), a.tail(), a.errors())
+		root.AddCommand(a.run(), a.demo(), a.check(), a.prepare(), a.teardown(), a.status(), a.wait(), a.tail(), a.instantiate(), a.errors())
 		return root
 	})
 }

@@ -61,10 +61,10 @@ func printStatus(w io.Writer, status *pipeline.Status, asJSON bool) error {
 			fmt.Fprintf(out, ", at %s, lag %.1f s (%s)", route.LSN, *route.LagSeconds, size(route.LagBytes))
 		}
 		if endHeading(out, route.Error); len(route.Tables) > 0 {
-			fmt.Fprintln(out, "  TABLE\tSTATE\tLOADED AT\tROWS LOADED\tLAG")
+			fmt.Fprintln(out, "  TABLE\tSTATE\tLOADED AT\tROWS LOADED\tPROGRESS\tLAG")
 		}
 		for _, table := range route.Tables {
-			fmt.Fprintf(out, "  %s\t%s\t%s\t%d\t%s\n", table.Table, table.State, table.InstantiationLSN, table.LoadedRows, size(table.LagBytes))
+			fmt.Fprintf(out, "  %s\t%s\t%s\t%d\t%d%%\t%s\n", table.Table, table.State, table.InstantiationLSN, table.LoadedRows, table.Progress, size(table.LagBytes))
 		}
 	}
 	return out.Flush()

@@ -48,10 +48,15 @@ func Snapshot() {
 // Apply runs the apply program.
 func Apply() {
 	execute(func(a *app) *cobra.Command {
-		return a.program(&cobra.Command{
+		command := &cobra.Command{
 			Use:     "apply",
 			Short:   "Load each target from Kafka and keep it in step",
-			Example: "  apply --config shop.yaml --site replica",
-		}, "target", (*pipeline.Pipeline).Apply)
+			Example: "  apply --config shop.yaml --site replica\n  apply --until '2027-01-04 09:30:00+01'",
+		}
+		var until pipeline.Point
+		command.Flags().Var(&until, "until", "exit once the target is as the source was at this LSN or time")
+		return a.program(command, "target", func(p *pipeline.Pipeline, ctx context.Context, site string) error {
+			return p.Apply(ctx, site, until)
+		})
 	})
 }

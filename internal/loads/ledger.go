@@ -14,12 +14,24 @@ type Load struct {
 	*lcr.Begin
 	Ends map[lcr.TableID]*lcr.End
 	// Closed loads get no further End.
-	Closed      bool
-	definitions map[lcr.TableID]*lcr.Table
+	Closed bool
+	places map[lcr.TableID]int // in Tables and Contents
 }
 
-// Definition returns a table's definition as of the load, or nil if the load does not have it.
-func (l *Load) Definition(table lcr.TableID) *lcr.Table { return l.definitions[table] }
+// Table returns a table's definition as of the load and what the load holds of it, or nils.
+func (l *Load) Table(id lcr.TableID) (*lcr.Table, *lcr.Content) {
+	at, found := l.places[id]
+	if !found {
+		return nil, nil
+	}
+	return &l.Tables[at], &l.Contents[at]
+}
+
+// suits reports whether the load meets need once it has finished the table.
+func (l *Load) suits(need lcr.Need) bool {
+	_, content := l.Table(need.Table)
+	return content != nil && !l.LSN.Before(need.Floor) && (need.Bare || !content.Bare)
+}
 
 // Abandoned reports whether the load closed without finishing table.
 func (l *Load) Abandoned(table lcr.TableID) bool { return l.Closed && l.Ends[table] == nil }
@@ -29,21 +41,29 @@ type Ledger struct {
 	Inventory *lcr.Inventory // the newest
 	// LastDone is the LSN of the newest load that ran to its end.
 	LastDone offsets.LSN
-	loads    []*Load // oldest first
+	// Ceiling, if set, hides the inventories and loads above it. Passed says that there is one.
+	Ceiling *offsets.LSN
+	Passed  bool
+	loads   []*Load // oldest first
 }
 
 // Add takes the next marker.
 func (l *Ledger) Add(marker any) {
 	switch marker := marker.(type) {
 	case *lcr.Inventory:
-		l.Inventory = marker
+		if !l.hides(marker.LSN) {
+			l.Inventory = marker
+		}
 	case *lcr.Begin:
 		if n := len(l.loads); n > 0 {
 			l.loads[n-1].Closed = true
 		}
-		load := &Load{Begin: marker, Ends: map[lcr.TableID]*lcr.End{}, definitions: map[lcr.TableID]*lcr.Table{}}
-		for i := range marker.Tables {
-			load.definitions[marker.Tables[i].ID] = &marker.Tables[i]
+		if l.hides(marker.LSN) {
+			return
+		}
+		load := &Load{Begin: marker, Ends: map[lcr.TableID]*lcr.End{}, places: map[lcr.TableID]int{}}
+		for i := range min(len(marker.Tables), len(marker.Contents)) {
+			load.places[marker.Tables[i].ID] = i
 		}
 		l.loads = append(l.loads, load)
 	case *lcr.End:
@@ -57,6 +77,12 @@ func (l *Ledger) Add(marker any) {
 	}
 }
 
+func (l *Ledger) hides(lsn offsets.LSN) bool {
+	above := l.Ceiling != nil && l.Ceiling.Before(lsn)
+	l.Passed = l.Passed || above
+	return above
+}
+
 func (l *Ledger) open(id string) *Load {
 	if n := len(l.loads); n > 0 && l.loads[n-1].Load == id && !l.loads[n-1].Closed {
 		return l.loads[n-1]
@@ -67,7 +93,7 @@ func (l *Ledger) open(id string) *Load {
 // Serving returns the newest load at or above the need's floor that has finished the table or still may.
 func (l *Ledger) Serving(need lcr.Need) *Load {
 	for _, load := range slices.Backward(l.loads) {
-		if !load.LSN.Before(need.Floor) && load.Definition(need.Table) != nil && !load.Abandoned(need.Table) {
+		if load.suits(need) && (need.Bare || !load.Abandoned(need.Table)) {
 			return load
 		}
 	}
@@ -77,9 +103,14 @@ func (l *Ledger) Serving(need lcr.Need) *Load {
 // Finished returns the end marker of the newest load that meets need, or nil.
 func (l *Ledger) Finished(need lcr.Need) *lcr.End {
 	for _, load := range slices.Backward(l.loads) {
-		if end := load.Ends[need.Table]; end != nil && !load.LSN.Before(need.Floor) {
+		if end := load.Ends[need.Table]; end != nil && load.suits(need) {
 			return end
 		}
 	}
 	return nil
+}
+
+// Met reports whether need takes no further work of snapshot.
+func (l *Ledger) Met(need lcr.Need) bool {
+	return l.Finished(need) != nil || need.Bare && l.Serving(need) != nil
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
+	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -47,6 +49,7 @@ func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
 			findings, targetErr := p.checkTarget(ctx, route, tables)
 			if err == nil {
 				findings = append(findings, idlePatterns(route, tables)...)
+				targetErr = cmp.Or(targetErr, p.vetRules(ctx, route))
 			}
 			checkups = append(checkups, checkup(fmt.Sprintf("target %s (from %s)", route.To, site), findings, targetErr))
 		}
@@ -62,11 +65,11 @@ func (p *Pipeline) checkTarget(ctx context.Context, route config.Route, tables [
 	var names []lcr.Name
 	for _, table := range tables {
 		if route.Tables.Matches(table) {
-			names = append(names, table.Name)
+			names = append(names, route.Shaping.TargetName(table))
 		}
 	}
 	err = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
-		findings, err = t.Check(ctx, conn, names)
+		findings, err = t.Check(ctx, conn, names, apply.Method(route.Instantiate))
 		return err
 	})
 	return findings, err
@@ -114,7 +117,7 @@ func (p *Pipeline) Prepare(ctx context.Context) error {
 			renewed, err := s.Publisher.RenewSlot(ctx, conn)
 			if renewed {
 				zerolog.Ctx(ctx).Warn().Str("site", site).
-					Msg("the lost slot is replaced: drop the replicated tables on each target, so that they are copied afresh")
+					Msg("the lost slot is replaced, and each target will load its tables again")
 			}
 			if err != nil {
 				return err

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-db/millrace/internal/broker"
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/source"
@@ -41,8 +42,16 @@ func (p *Pipeline) address(site string) trail.Address {
 	return trail.Address{Cluster: p.cluster, Pipeline: p.config.Name, Site: site}
 }
 
+// liveAddress is address for an onlooker, who has to find an embedded broker in another process.
+func (p *Pipeline) liveAddress(site string) (address trail.Address, err error) {
+	if address = p.address(site); p.cluster == nil {
+		address.Cluster, err = broker.Find(p.config.Key())
+	}
+	return address, err
+}
+
 func (p *Pipeline) source(site string) *source.Source {
-	return &source.Source{URL: p.config.Sites[site].URL, Publisher: publish.Publisher{
+	return &source.Source{URL: p.config.Sites[site].URL, Veiled: p.config.Veil(site) != nil, Publisher: publish.Publisher{
 		Pipeline: p.config.Name, Site: site, Wants: p.config.Wants(site), KeyOnly: p.config.KeyOnly(site),
 	}}
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/broker"
 	"github.com/millrace-db/millrace/internal/capture"
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/snapshot"
 )
 
@@ -32,7 +34,12 @@ func (p *Pipeline) forSources(ctx context.Context, program, only string, run fun
 	}
 	var jobs []job
 	for _, site := range sites {
-		jobs = append(jobs, job{"site", site, func(ctx context.Context) error { return run(ctx, site) }})
+		jobs = append(jobs, job{"site", site, func(ctx context.Context) error {
+			if err := p.vetRules(ctx, p.routesFrom(site)...); err != nil {
+				return err
+			}
+			return run(ctx, site)
+		}})
 	}
 	return runAll(ctx, program, jobs)
 }
@@ -40,7 +47,7 @@ func (p *Pipeline) forSources(ctx context.Context, program, only string, run fun
 // Capture follows the log of every source, or of only that one.
 func (p *Pipeline) Capture(ctx context.Context, only string) error {
 	return p.forSources(ctx, "capture", only, func(ctx context.Context, site string) error {
-		c := capture.Capture{Source: p.source(site), Topics: p.address(site)}
+		c := capture.Capture{Source: p.source(site), Topics: p.address(site), Veil: p.config.Veil(site)}
 		if buffer := p.buffers[site]; buffer != nil {
 			c.Limit = buffer.limit
 			c.Vet = func(ctx context.Context) error { return p.requireTargetsBehind(ctx, site) }
@@ -50,7 +57,7 @@ func (p *Pipeline) Capture(ctx context.Context, only string) error {
 }
 
 func (p *Pipeline) snapshot(site string) *snapshot.Snapshot {
-	return &snapshot.Snapshot{Source: p.source(site), Topics: p.address(site), Console: p.console}
+	return &snapshot.Snapshot{Source: p.source(site), Topics: p.address(site), Console: p.console, Veil: p.config.Veil(site)}
 }
 
 // Snapshot serves requests for loads of every source, or of only that one.
@@ -65,6 +72,9 @@ func (p *Pipeline) SnapshotOnce(ctx context.Context, only string, out io.Writer)
 		return err
 	}
 	for _, site := range sites {
+		if err := p.vetRules(ctx, p.routesFrom(site)...); err != nil {
+			return err
+		}
 		report, err := p.snapshot(site).Once(zerolog.Ctx(ctx).With().Str("site", site).Logger().WithContext(ctx))
 		if errors.Is(err, context.Canceled) {
 			return errors.New("interrupted: run it again, and it loads only the tables that are not finished")
@@ -79,8 +89,8 @@ func (p *Pipeline) SnapshotOnce(ctx context.Context, only string, out io.Writer)
 	return nil
 }
 
-// Apply runs the routes to every target, or to only that one.
-func (p *Pipeline) Apply(ctx context.Context, only string) error {
+// Apply runs the routes to every target, or to only that one, up to a point if that is set.
+func (p *Pipeline) Apply(ctx context.Context, only string, until Point) error {
 	if p.cluster == nil {
 		return errNoKafka
 	}
@@ -89,17 +99,41 @@ func (p *Pipeline) Apply(ctx context.Context, only string) error {
 		return err
 	}
 	var jobs []job
+	sources := map[string]bool{}
 	for _, route := range p.config.Routes {
 		if !slices.Contains(sites, route.To) {
 			continue
 		}
-		r := &apply.Route{Topics: p.address(route.From), Target: p.target(route), Tables: route.Tables, Policy: &apply.Policy{}}
-		if buffer := p.buffers[route.From]; buffer != nil {
-			r.Buffer = buffer.readers[route.To]
-		}
-		jobs = append(jobs, job{"route", routeName(route), r.Run})
+		jobs = append(jobs, job{"route", routeName(route), func(ctx context.Context) error {
+			if err := p.vetRules(ctx, route); err != nil {
+				return err
+			}
+			return p.runUntil(ctx, route, until)
+		}})
+		sources[route.From] = true
+	}
+	if until.lsn != nil && len(sources) > 1 {
+		return errors.New("an LSN means nothing to a second source: give --until a time, or choose a target with --site")
 	}
 	return runAll(ctx, "apply", jobs)
+}
+
+func (p *Pipeline) route(route config.Route) *apply.Route {
+	r := &apply.Route{
+		Topics: p.address(route.From), Target: p.target(route), Tables: route.Tables,
+		Rules: route.Shaping, Method: apply.Method(route.Instantiate), Policy: policyOf(route),
+	}
+	if buffer := p.buffers[route.From]; buffer != nil {
+		r.Buffer = buffer.readers[route.To]
+	}
+	return r
+}
+
+func policyOf(route config.Route) *apply.Policy {
+	return &apply.Policy{
+		OnError:  route.OnError,
+		Handling: func(listing lcr.Listing) apply.Handling { return apply.Handling(route.Handling(listing)) },
+	}
 }
 
 // Run is the three programs in one process, with a broker of its own if the pipeline names none.
@@ -118,8 +152,8 @@ func (p *Pipeline) Run(ctx context.Context) error {
 			group.Go(func() error { return buffer.keepTrimmed(ctx, address) })
 		}
 	}
-	for _, program := range []func(context.Context, string) error{p.Capture, p.Snapshot, p.Apply} {
-		group.Go(func() error { return program(ctx, "") })
-	}
+	group.Go(func() error { return p.Capture(ctx, "") })
+	group.Go(func() error { return p.Snapshot(ctx, "") })
+	group.Go(func() error { return p.Apply(ctx, "", Point{}) })
 	return group.Wait()
 }

@@ -51,7 +51,9 @@ type TableStatus struct {
 	State            string `json:"state"`
 	InstantiationLSN string `json:"instantiation_lsn,omitempty"`
 	LoadedRows       int64  `json:"loaded_rows"`
-	LagBytes         *int64 `json:"lag_bytes"`
+	// Progress is how much of its load has arrived, in percent of the source's estimate.
+	Progress int64  `json:"progress"`
+	LagBytes *int64 `json:"lag_bytes"`
 }
 
 // Healthy reports whether no source or route has an error.
@@ -152,11 +154,13 @@ func (r *RouteStatus) fill(stored target.Status, slot publish.Slot, now time.Tim
 		r.State = "not running"
 	}
 	for _, table := range stored.Tables {
-		described := TableStatus{Table: table.Name.String(), State: string(table.Phase), LoadedRows: table.Rows}
+		described := TableStatus{Table: table.Name.String(), State: string(table.Phase), LoadedRows: table.Rows, Progress: percentLoaded(table)}
 		if table.Phase != apply.Waiting {
 			described.InstantiationLSN = table.LoadedAt.String()
 		}
 		switch {
+		case slices.ContainsFunc(stored.Orders, func(order apply.Order) bool { return order.Listing.ID == table.ID }):
+			described.State, described.Progress = string(apply.Waiting), 0
 		case table.Missing:
 			described.State = "missing"
 		case table.Phase == apply.Streaming:
@@ -168,8 +172,18 @@ func (r *RouteStatus) fill(stored target.Status, slot publish.Slot, now time.Tim
 	}
 }
 
+func percentLoaded(table *apply.Table) int64 {
+	switch table.Phase {
+	case apply.Waiting:
+		return 0
+	case apply.Loading:
+		return min(100*table.Rows/max(table.ExpectedRows, 1), 99)
+	}
+	return 100
+}
+
 func leastAdvanced(state apply.State) apply.Phase {
-	if state.Progress == nil {
+	if state.Progress == nil || len(state.Orders) > 0 {
 		return apply.Waiting
 	}
 	for _, phase := range []apply.Phase{apply.Waiting, apply.Loading, apply.CatchingUp} {

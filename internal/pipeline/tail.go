@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-db/millrace/internal/broker"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/trail"
@@ -34,18 +33,14 @@ func (p *Pipeline) Tail(ctx context.Context, only string, fromStart bool, show f
 	if err != nil {
 		return err
 	}
-	cluster := p.cluster
-	if cluster == nil {
-		if cluster, err = broker.Find(p.config.Key()); err != nil {
-			return err
-		}
-	}
 	var showing sync.Mutex
 	group, reading := errgroup.WithContext(ctx)
 	for _, site := range sites {
-		address := p.address(site)
-		address.Cluster = cluster
 		group.Go(func() error {
+			address, err := p.liveAddress(site)
+			if err != nil {
+				return err
+			}
 			return tail(reading, address, fromStart, func(batch *lcr.Batch) error {
 				showing.Lock()
 				defer showing.Unlock()

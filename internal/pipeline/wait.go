@@ -132,6 +132,12 @@ func (w *waiter) obstacleIn(status target.Status, identity string, mark offsets.
 		obstacle = "apply has not taken up this file's choice of tables"
 	case slices.ContainsFunc(status.Tables, func(table *apply.Table) bool { return table.Missing }):
 		obstacle = "a table is missing from the target, and is copied again when apply next starts"
+	case len(status.Orders) > 0:
+		obstacle = "some tables are yet to be instantiated"
+	case slices.ContainsFunc(status.Tables, func(table *apply.Table) bool {
+		return table.Phase == apply.Streaming && table.Rules != w.route.Shaping.Digest(table.Listing)
+	}):
+		obstacle = "apply has not taken up this file's rules"
 	case phase != apply.Streaming:
 		obstacle = "some tables are " + string(phase)
 	case !mark.Before(progress.At.Commit):

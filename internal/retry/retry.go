@@ -4,6 +4,7 @@ package retry
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,10 +37,10 @@ func Stopf(format string, args ...any) error { return Stop(fmt.Errorf(format, ar
 // shutdowns, cancellations, timeouts, and a server that is still a standby.
 var passingStates = []string{"08", "40", "53", "55006", "55P03", "57", "25P03", "25006"}
 
-// IsFinal reports whether err needs a person: it was marked by Stop, or a
+// IsFinal reports whether err needs a person: it was marked by Stop, a certificate is not trusted, or a
 // database refused a statement for a reason that will not pass.
 func IsFinal(err error) bool {
-	if errors.As(err, new(stopError)) {
+	if errors.As(err, new(stopError)) || errors.As(err, new(*tls.CertificateVerificationError)) {
 		return true
 	}
 	var refusal interface{ SQLState() string }

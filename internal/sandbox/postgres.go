@@ -31,6 +31,8 @@ type PostgresOptions struct {
 	// Settings override the defaults, which allow logical replication and turn fsync off.
 	// ALTER SYSTEM overrides both.
 	Settings map[string]string
+	// StandbyOf, if set, is a server of the same version that this one copies and follows, until pg_promote().
+	StandbyOf *Postgres
 }
 
 // Postgres is a throwaway PostgreSQL server. Start, Shutdown, Crash and Close must not overlap.
@@ -55,7 +57,12 @@ func StartPostgres(ctx context.Context, options PostgresOptions) (*Postgres, err
 	if p.dir, err = makeServerDir("postgres"); err != nil {
 		return nil, err
 	}
-	if err = p.initCluster(ctx); err == nil {
+	if options.StandbyOf != nil {
+		err = p.copyCluster(ctx, options.StandbyOf)
+	} else {
+		err = p.initCluster(ctx)
+	}
+	if err == nil {
 		err = p.configure(options.Settings)
 	}
 	if err == nil {
@@ -75,6 +82,15 @@ func (p *Postgres) initCluster(ctx context.Context) error {
 	}
 	return run(p.asServer(exec.CommandContext(ctx, p.Tool("initdb"), "--pgdata", p.DataDir(), "--username", superuser,
 		"--pwfile", passwordFile, "--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync")))
+}
+
+func (p *Postgres) copyCluster(ctx context.Context, primary *Postgres) error {
+	p.password = primary.password
+	if err := handOver(p.dir); err != nil {
+		return err
+	}
+	return run(p.asServer(exec.CommandContext(ctx, p.Tool("pg_basebackup"), "--pgdata", p.DataDir(), "--dbname", primary.URL("postgres"),
+		"--write-recovery-conf", "--checkpoint", "fast", "--no-sync")))
 }
 
 func (p *Postgres) configure(overrides map[string]string) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/progress"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
@@ -24,8 +25,9 @@ var readers = min(max(runtime.GOMAXPROCS(0), 2), 4)
 
 // tableCopy is one table's way through a load.
 type tableCopy struct {
-	table *lcr.Table
-	bar   *progress.Bar
+	table   *lcr.Table
+	carrier *rules.Carrier
+	bar     *progress.Bar
 	// pending counts parts not yet read and chunks not yet acknowledged.
 	pending sync.WaitGroup
 
@@ -48,8 +50,8 @@ type job struct {
 	part Part
 }
 
-// copyTables sends the rows and the end marker of each table that stays as the view shows it.
-func (r *round) copyTables(ctx context.Context, view View, begin *lcr.Begin) (report Report, err error) {
+// copyTables sends the rows and the end marker of each table that has a carrier and stays as the view shows it.
+func (r *round) copyTables(ctx context.Context, view View, begin *lcr.Begin, carriers map[lcr.TableID]*rules.Carrier) (report Report, err error) {
 	bars := progress.NewBars(r.console, *zerolog.Ctx(ctx))
 	defer bars.Close()
 	group, ctx := errgroup.WithContext(ctx)
@@ -59,12 +61,15 @@ func (r *round) copyTables(ctx context.Context, view View, begin *lcr.Begin) (re
 	}
 	for i := 0; i < len(begin.Tables) && ctx.Err() == nil; i++ {
 		table := &begin.Tables[i]
+		if carriers[table.ID] == nil {
+			continue
+		}
 		parts := view.Parts(table)
 		var size int64
 		for _, part := range parts {
 			size += part.Bytes
 		}
-		c := &tableCopy{table: table, bar: bars.Table(table.Name.String(), size)}
+		c := &tableCopy{table: table, carrier: carriers[table.ID], bar: bars.Table(table.Name.String(), size)}
 		c.pending.Add(len(parts))
 		for _, part := range parts {
 			select {
@@ -152,7 +157,7 @@ func (c *chunker) send() {
 	if len(c.data) == 0 {
 		return
 	}
-	chunk := &lcr.Chunk{Load: c.load, Table: c.copy.table.ID, Rows: int64(bytes.Count(c.data, []byte{'\n'})), Data: c.data}
+	chunk := &lcr.Chunk{Load: c.load, Table: c.copy.table.ID, Rows: int64(bytes.Count(c.data, []byte{'\n'})), Data: c.copy.carrier.Rows(c.data)}
 	c.copy.mu.Lock()
 	chunk.Index = c.copy.tally.Chunks
 	c.copy.tally.Add(chunk)

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/millrace-db/millrace/internal/loads"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/progress"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
@@ -21,6 +24,7 @@ type round struct {
 	turn    Turn
 	topics  *trail.Topics
 	console *progress.Console
+	veil    *rules.Veil
 
 	mu     sync.Mutex // guards ledger while a load runs
 	ledger *loads.Ledger
@@ -56,7 +60,7 @@ func (r *round) takeInventory(ctx context.Context) (*lcr.Inventory, error) {
 }
 
 func (r *round) unmet(needs []lcr.Need) []lcr.Need {
-	return slices.DeleteFunc(slices.Clone(needs), func(need lcr.Need) bool { return r.ledger.Finished(need) != nil })
+	return slices.DeleteFunc(slices.Clone(needs), r.ledger.Met)
 }
 
 // serve meets a request, unless the topic already does.
@@ -96,11 +100,11 @@ func (r *round) meet(ctx context.Context, needs func(*lcr.Inventory) []lcr.Need)
 			return err
 		}
 		listed := listedBy(inventory, inventory.LSN)
-		var tables []lcr.TableID
+		tables := map[lcr.TableID]lcr.Need{}
 		for _, need := range r.unmet(needs(inventory)) {
 			// A floor beyond the source's log comes from another history, and no load would reach it.
-			if listed[need.Table] && !inventory.LSN.Before(need.Floor) {
-				tables = append(tables, need.Table)
+			if listed[need.Table] != nil && !inventory.LSN.Before(need.Floor) {
+				tables[need.Table] = need
 			}
 		}
 		if len(tables) == 0 {
@@ -113,16 +117,18 @@ func (r *round) meet(ctx context.Context, needs func(*lcr.Inventory) []lcr.Need)
 }
 
 // listedBy returns the tables whose changes can follow a copy taken at lsn.
-func listedBy(inventory *lcr.Inventory, lsn offsets.LSN) map[lcr.TableID]bool {
-	listed := map[lcr.TableID]bool{}
-	for _, listing := range inventory.Listings {
-		listed[listing.ID] = !lsn.Before(listing.Since)
+func listedBy(inventory *lcr.Inventory, lsn offsets.LSN) map[lcr.TableID]*lcr.Listing {
+	listed := map[lcr.TableID]*lcr.Listing{}
+	for i, listing := range inventory.Listings {
+		if !lsn.Before(listing.Since) {
+			listed[listing.ID] = &inventory.Listings[i]
+		}
 	}
 	return listed
 }
 
 // load copies tables under one view, and reports whether it finished them all.
-func (r *round) load(ctx context.Context, tables []lcr.TableID) (complete bool, err error) {
+func (r *round) load(ctx context.Context, tables map[lcr.TableID]lcr.Need) (complete bool, err error) {
 	began := time.Now()
 	begin := &lcr.Begin{Load: rand.Text()}
 	if begin.Trail, err = r.trailEnd(ctx); err != nil {
@@ -135,7 +141,7 @@ func (r *round) load(ctx context.Context, tables []lcr.TableID) (complete bool, 
 	for _, partition := range partitions {
 		begin.Chunks = append(begin.Chunks, partition.End)
 	}
-	view, err := r.turn.Freeze(ctx, tables)
+	view, err := r.turn.Freeze(ctx, slices.Sorted(maps.Keys(tables)))
 	if err != nil {
 		return false, err
 	}
@@ -147,17 +153,32 @@ func (r *round) load(ctx context.Context, tables []lcr.TableID) (complete bool, 
 	}
 	listed := listedBy(inventory, view.LSN())
 	begin.Source, begin.LSN = inventory.Source, view.LSN()
-	begin.Tables = slices.DeleteFunc(view.Tables(), func(t lcr.Table) bool { return !listed[t.ID] })
+	begin.Tables = slices.DeleteFunc(view.Tables(), func(t lcr.Table) bool { return listed[t.ID] == nil })
+	carriers := map[lcr.TableID]*rules.Carrier{}
+	for i := range begin.Tables {
+		table := &begin.Tables[i]
+		content := lcr.Content{Bare: tables[table.ID].Bare}
+		if !content.Bare {
+			if carriers[table.ID], err = r.veil.Load(*listed[table.ID], table); err != nil {
+				return false, retry.Stop(err)
+			}
+			content.Fields, content.Rows = carriers[table.ID].Fields, view.Rows(table)
+		}
+		begin.Contents = append(begin.Contents, content)
+	}
+	if begin.Furniture, err = view.Furniture(ctx); err != nil {
+		return false, err
+	}
 	if err := r.announce(ctx, begin); err != nil {
 		return false, err
 	}
 	zerolog.Ctx(ctx).Info().Int("tables", len(begin.Tables)).Stringer("lsn", begin.LSN).Msg("load begun")
 
-	report, err := r.copyTables(ctx, view, begin)
+	report, err := r.copyTables(ctx, view, begin, carriers)
 	if err != nil {
 		return false, err
 	}
 	zerolog.Ctx(ctx).Info().Int("tables", len(report.Tables)).Int64("rows", report.Rows).
 		Stringer("took", time.Since(began).Round(time.Millisecond)).Stringer("consistent_lsn", begin.LSN).Msg("load finished")
-	return len(report.Tables) == len(tables), r.announce(ctx, &lcr.Done{Load: begin.Load})
+	return len(begin.Tables) == len(tables) && len(report.Tables) == len(carriers), r.announce(ctx, &lcr.Done{Load: begin.Load})
 }

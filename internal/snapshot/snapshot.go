@@ -2,6 +2,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -13,11 +14,15 @@ import (
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/progress"
 	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
 // requestsLast is how long a request counts. Its sender repeats it more often than that.
 const requestsLast = 30 * time.Second
+
+// kafkaPatience bounds how long a silent Kafka has a load hold its locks and its snapshot on the source.
+const kafkaPatience = 10 * time.Second
 
 // Source is a database whose tables can be copied.
 type Source interface {
@@ -40,6 +45,10 @@ type Turn interface {
 type View interface {
 	LSN() offsets.LSN
 	Tables() []lcr.Table
+	// Furniture is what the source has beside its tables.
+	Furniture(ctx context.Context) (lcr.Furniture, error)
+	// Rows estimates a table's rows.
+	Rows(table *lcr.Table) int64
 	// Parts splits a table into one or more ranges that can be read side by side.
 	Parts(table *lcr.Table) []Part
 	NewReader(ctx context.Context) (Reader, error)
@@ -66,6 +75,7 @@ type Snapshot struct {
 	Source  Source
 	Topics  trail.Address
 	Console *progress.Console
+	Veil    *rules.Veil
 }
 
 // Serve answers requests. It returns nil when ctx ends, or an error that needs a person.
@@ -122,7 +132,15 @@ func (s *Snapshot) persist(ctx context.Context, work func(context.Context, *trai
 		if err := s.Source.Prepare(ctx); err != nil {
 			return err
 		}
-		return work(ctx, topics)
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go func() {
+			cancel(retry.Until(ctx, kafkaPatience/10, func() (bool, error) { return false, topics.Silent(kafkaPatience) }))
+		}()
+		if err = work(ctx, topics); err != nil {
+			err = cmp.Or(context.Cause(ctx), err)
+		}
+		return err
 	})
 }
 
@@ -132,7 +150,7 @@ func (s *Snapshot) inTurn(ctx context.Context, topics *trail.Topics, work func(*
 		return err
 	}
 	defer turn.Close()
-	r := &round{turn: turn, topics: topics, console: s.Console, ledger: new(loads.Ledger)}
+	r := &round{turn: turn, topics: topics, console: s.Console, veil: s.Veil, ledger: new(loads.Ledger)}
 	markers, err := topics.ReadMarkers(ctx, r.ledger.Add)
 	if err != nil {
 		return err

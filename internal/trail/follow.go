@@ -103,23 +103,3 @@ type SourceError struct {
 func (e *SourceError) Error() string {
 	return fmt.Sprintf("topic %s holds the changes of another database (%s, not %s)", e.Topic, e.Got, e.Want)
 }
-
-// LastBatch returns the trail's newest batch, or nil if it has none near its end.
-func (t *Topics) LastBatch(ctx context.Context) (last *lcr.Batch, err error) {
-	extent, err := t.TrailExtent(ctx)
-	if err != nil || extent.First == extent.End {
-		return nil, err
-	}
-	const lookBack = 4
-	reader, err := t.ReadTrail(max(extent.First, extent.End-lookBack))
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	err = reader.Drain(ctx, extent.End, func(record Record) {
-		if batch, ok := record.Value.(*lcr.Batch); ok {
-			last = batch
-		}
-	})
-	return last, err
-}

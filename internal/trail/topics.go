@@ -65,6 +65,7 @@ type Topics struct {
 	client                 *kgo.Client
 	admin                  *kadm.Client
 
+	answers            answers
 	writer             int64
 	fragmented, chunks atomic.Int64
 }

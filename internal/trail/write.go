@@ -31,7 +31,9 @@ func (t *Topics) produce(ctx context.Context, to topic, partition int32, encoded
 			data := encoded[i*largestRecord : min((i+1)*largestRecord, len(encoded))]
 			value = (&lcr.Fragment{Writer: t.writer, Number: number, Index: int64(i), Count: int64(pieces), Data: data}).Encode()
 		}
+		t.answers.expect()
 		t.client.Produce(ctx, &kgo.Record{Topic: to.name, Partition: partition, Value: value}, func(_ *kgo.Record, err error) {
+			t.answers.hear()
 			if failure = cmp.Or(failure, err); i == pieces-1 {
 				done(describe("write to "+to.name, failure))
 			}

@@ -58,6 +58,10 @@ func Config(url string, extra ...Settings) (*pgx.ConnConfig, error) {
 		return nil, retry.Stopf("the URL is not usable: write postgres://user:password@host:port/database, " +
 			"percent-encode special characters in the password, and check any options and the files they name")
 	}
+	if strings.Contains(config.Database, "password=") {
+		// The server would quote the password as part of the database's name.
+		return nil, retry.Stopf("the URL's options must follow a ?, as in postgres://user@host/database?password=...")
+	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
@@ -113,6 +117,12 @@ func MajorVersion(conn *pgconn.PgConn) int {
 		major = major*10 + int(digit-'0')
 	}
 	return major
+}
+
+// Timeline returns the timeline that a primary writes on.
+func Timeline(ctx context.Context, conn *pgx.Conn) (timeline int64, err error) {
+	err = conn.QueryRow(ctx, "SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint").Scan(&timeline)
+	return timeline, err
 }
 
 // State returns the SQLSTATE of a server's error, or "" for any other error.

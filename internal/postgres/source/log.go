@@ -21,8 +21,10 @@ import (
 )
 
 const (
-	objectInUse = "55006"
-	slotPoll    = 100 * time.Millisecond
+	objectInUse    = "55006"
+	untranslatable = "22P05"
+	notInEncoding  = "22021"
+	slotPoll       = 100 * time.Millisecond
 )
 
 var replication = session.Settings{"replication": "database", "wal_sender_timeout": "30s"}
@@ -38,6 +40,7 @@ const decodingMemory = `
 type log struct {
 	conn      *pgconn.PgConn
 	socket    *socket
+	slot      string
 	publisher publish.Publisher
 	origin    capture.Origin
 }
@@ -56,6 +59,11 @@ func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
 		// Only now that the slot is ours can nobody move it.
 		slot, err := s.Publisher.Slot(ctx, conn)
 		l.origin = capture.Origin{Source: slot.Source, Start: slot.Confirmed, End: slot.Current}
+		if err == nil && s.Veiled {
+			if _, l.origin.Listings, err = s.Publisher.Inventory(ctx, conn); err == nil {
+				l.origin.Definitions, err = Describe(ctx, conn, l.origin.Listings)
+			}
+		}
 		return err
 	})
 	if err != nil {
@@ -96,7 +104,7 @@ func (l *log) start(ctx context.Context, url string, slot publish.Slot) (err err
 	if l.conn, err = pgconn.ConnectConfig(ctx, &config.Config); err != nil {
 		return err
 	}
-	l.socket = socketOf(l.conn)
+	l.socket, l.slot = socketOf(l.conn), slot.Name
 	if err := l.conn.Exec(ctx, decodingMemory).Close(); err != nil {
 		return err
 	}
@@ -143,6 +151,10 @@ func (l *log) Read(ctx context.Context, sink capture.Sink) error {
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return errors.New("the source ended the stream")
+		}
+		if state := session.State(err); state == untranslatable || state == notInEncoding {
+			return fmt.Errorf("the source's log holds text that is not valid in its encoding, and cannot be read past it: "+
+				"mend the value, drop slot %s, and run `millrace prepare`, after which the targets load again: %w", l.slot, err)
 		}
 		if err != nil {
 			return fmt.Errorf("read the source's log: %w", err)

@@ -11,6 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/capture"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
@@ -26,6 +28,8 @@ const (
 type Source struct {
 	URL       string
 	Publisher publish.Publisher
+	// Veiled has a log opened with the listings and definitions that a veil needs.
+	Veiled bool
 }
 
 func (s *Source) connect(ctx context.Context) (*pgx.Conn, error) {
@@ -86,4 +90,13 @@ func (s *Source) watch(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// Describe returns the definitions that the listed tables have now, leaving out any that are gone.
+func Describe(ctx context.Context, conn *pgx.Conn, listings []lcr.Listing) ([]lcr.Table, error) {
+	ids := make([]lcr.TableID, len(listings))
+	for i, listing := range listings {
+		ids[i] = listing.ID
+	}
+	return ddl.DescribeNow(ctx, conn, ids)
 }

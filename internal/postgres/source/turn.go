@@ -50,6 +50,9 @@ func (t *turn) Inventory(ctx context.Context) (inventory *lcr.Inventory, err err
 	if inventory.Source, err = publish.Identity(ctx, t.conn); err != nil {
 		return nil, err
 	}
+	if inventory.Branch, err = session.Timeline(ctx, t.conn); err != nil {
+		return nil, err
+	}
 	inventory.LSN, inventory.Listings, err = t.Publisher.Inventory(ctx, t.conn)
 	return inventory, err
 }

@@ -18,8 +18,11 @@ import (
 	"github.com/millrace-db/millrace/internal/snapshot"
 )
 
-// partPages is 32 MB: a part holds its table's lock for a fraction of a second.
-const partPages = 4096
+// partBytes has a part hold its table's lock for a fraction of a second.
+const partBytes = 32 << 20
+
+// size is how large a table is. Its bytes include the values stored out of line.
+type size struct{ pages, bytes, rows int64 }
 
 var snapshotTransaction = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 
@@ -31,7 +34,7 @@ type view struct {
 	lsn      offsets.LSN
 	snapshot string
 	tables   []lcr.Table
-	pages    map[lcr.TableID]int64
+	sizes    map[lcr.TableID]size
 }
 
 func (t *turn) Freeze(ctx context.Context, tables []lcr.TableID) (snapshot.View, error) {
@@ -39,7 +42,7 @@ func (t *turn) Freeze(ctx context.Context, tables []lcr.TableID) (snapshot.View,
 	if err != nil {
 		return nil, err
 	}
-	v := &view{source: t.Source, conn: conn, pages: map[lcr.TableID]int64{}}
+	v := &view{source: t.Source, conn: conn, sizes: map[lcr.TableID]size{}}
 	reporting, stop := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
 	reporter.Go(func() { t.reportOpenWriters(reporting) })
@@ -95,11 +98,13 @@ func (v *view) describe(ctx context.Context, tx pgx.Tx, tables []lcr.TableID) er
 	if v.tables, err = ddl.Describe(ctx, described, tables); err != nil {
 		return err
 	}
-	rows, _ := described.Query(ctx, `SELECT id, coalesce(pg_relation_size(id::oid), 0) / current_setting('block_size')::int
-		FROM unnest($1::bigint[]) id`, tables)
+	sizes, _ := described.Query(ctx, `
+		SELECT oid::bigint, coalesce(pg_relation_size(oid), 0) / current_setting('block_size')::int,
+			coalesce(pg_relation_size(oid), 0) + coalesce(pg_relation_size(nullif(reltoastrelid, 0)), 0), greatest(reltuples, pg_stat_get_live_tuples(oid))::bigint
+		FROM pg_class WHERE oid = ANY ($1::bigint[]::oid[])`, tables)
 	var id lcr.TableID
-	var pages int64
-	if _, err := pgx.ForEachRow(rows, []any{&id, &pages}, func() error { v.pages[id] = pages; return nil }); err != nil {
+	var s size
+	if _, err := pgx.ForEachRow(sizes, []any{&id, &s.pages, &s.bytes, &s.rows}, func() error { v.sizes[id] = s; return nil }); err != nil {
 		return err
 	}
 	return described.Rollback(ctx)
@@ -109,15 +114,33 @@ func (v *view) LSN() offsets.LSN { return v.lsn }
 
 func (v *view) Tables() []lcr.Table { return v.tables }
 
+func (v *view) Rows(table *lcr.Table) int64 { return v.sizes[table.ID].rows }
+
 func (v *view) Close() { session.Close(v.conn) }
 
 func (v *view) Parts(table *lcr.Table) (parts []snapshot.Part) {
-	pages := v.pages[table.ID]
-	for from := int64(0); ; from += partPages {
-		const usualPage = 8192
-		to := min(from+partPages, pages)
-		if parts = append(parts, snapshot.Part{Table: table, From: from, To: to, Bytes: (to - from) * usualPage, Last: to == pages}); to == pages {
+	s := v.sizes[table.ID]
+	pageBytes := max(s.bytes/max(s.pages, 1), 1)
+	step := max(partBytes/pageBytes, 1)
+	for from := int64(0); ; from += step {
+		to := min(from+step, s.pages)
+		if parts = append(parts, snapshot.Part{Table: table, From: from, To: to, Bytes: (to - from) * pageBytes, Last: to == s.pages}); to == s.pages {
 			return parts
 		}
 	}
+}
+
+// Export holds a snapshot open while work runs, for a tool that copies the tables itself.
+func (s *Source) Export(ctx context.Context, work func(name string, lsn offsets.LSN) error) error {
+	return s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		if err := s.Publisher.Prepare(ctx, conn); err != nil {
+			return err
+		}
+		frozen, err := (&turn{Source: s, conn: conn}).Freeze(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer frozen.Close()
+		return work(frozen.(*view).snapshot, frozen.LSN())
+	})
 }

@@ -15,7 +15,11 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const oldestVersion = 15
+const (
+	oldestVersion   = 15
+	undefinedTable  = "42P01"
+	undefinedSchema = "3F000"
+)
 
 // Connect opens a connection for Check, ReadStatus and Teardown.
 func (t *Target) Connect(ctx context.Context) (*pgx.Conn, error) { return t.connect(ctx) }
@@ -96,17 +100,23 @@ func (s standing) lackOfRights(name lcr.Name) finding.Finding {
 }
 
 // Check reports what would keep the route from filling these tables. It changes nothing.
-func (t *Target) Check(ctx context.Context, conn *pgx.Conn, tables []lcr.Name) ([]finding.Finding, error) {
+func (t *Target) Check(ctx context.Context, conn *pgx.Conn, tables []lcr.Name, method apply.Method) ([]finding.Finding, error) {
 	findings, err := checkRole(ctx, conn)
 	if err != nil || len(findings) > 0 && findings[0].SQL == "" {
 		return findings, err
 	}
 	ours := map[lcr.Name]bool{}
-	if status, err := t.ReadStatus(ctx, conn); err == nil {
-		for _, table := range status.Tables {
-			ours[table.Name] = !table.Missing && (table.Phase != apply.Waiting || !table.LoadedAt.IsZero())
+	if state, err := t.readState(ctx, conn, true); err == nil {
+		for _, table := range state.Tables {
+			if table.Shape == nil {
+				continue
+			}
+			ours[table.Shape.Name] = !table.Missing
 		}
-	} else if len(findings) == 0 {
+		for _, order := range state.Orders {
+			ours[order.Listing.Name] = true
+		}
+	} else if len(findings) == 0 && session.State(err) != undefinedTable {
 		return nil, err
 	}
 	schemas, names := make([]string, len(tables)), make([]string, len(tables))
@@ -116,10 +126,14 @@ func (t *Target) Check(ctx context.Context, conn *pgx.Conn, tables []lcr.Name) (
 	rows, _ := conn.Query(ctx, tablesQuery, schemas, names)
 	standings, err := pgx.CollectRows(rows, pgx.RowToStructByPos[standing])
 	for i, s := range standings {
+		if !s.Exists && method == apply.DataOnly {
+			findings = append(findings, problem("", "there is no table %s, and `instantiate: data` creates none", tables[i]))
+			continue
+		}
 		if lack := s.lackOfRights(tables[i]); !s.MayWrite && !slices.Contains(findings, lack) {
 			findings = append(findings, lack)
 		}
-		if s.MayWrite && s.Exists && !ours[tables[i]] {
+		if s.MayWrite && s.Exists && !ours[tables[i]] && method != apply.ObjectsOnly {
 			if err := requireEmpty(ctx, conn, tables[i]); err != nil {
 				findings = append(findings, problem("", "%v", err))
 			}

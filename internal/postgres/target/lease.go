@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	pingEvery = 2 * time.Second
+	pingEvery = 500 * time.Millisecond
 	// silenceLimit is how long a frozen or cut-off process keeps its route.
 	silenceLimit = 10 * time.Second
 )
@@ -51,6 +51,7 @@ type lease struct {
 	*Target
 	conn  *pgx.Conn
 	token int64
+	order int64 // the newest when the lease began
 }
 
 // Acquire implements apply.Target.
@@ -90,16 +91,23 @@ func (l *lease) acquire(ctx context.Context) error {
 	if err := l.conn.SendBatch(ctx, &fence).Close(); err != nil {
 		return fmt.Errorf("fence the route's last holder: %w", err)
 	}
-	return l.register(ctx, l.conn)
+	if err := l.register(ctx, l.conn); err != nil {
+		return err
+	}
+	return l.conn.QueryRow(ctx, newestOrder, l.route()).Scan(&l.order)
 }
 
 func (l *lease) Hold(ctx context.Context) error {
 	for retry.Sleep(ctx, pingEvery) == nil {
 		// Cancelling a ping would cost the connection, which Close still needs.
 		ping, cancel := context.WithTimeout(context.WithoutCancel(ctx), silenceLimit)
-		err := l.conn.Ping(ping)
+		var newest int64
+		err := l.conn.QueryRow(ping, newestOrder, l.route()).Scan(&newest)
 		if cancel(); err != nil {
 			return fmt.Errorf("%w: %s", errLeaseLost, err.Error())
+		}
+		if newest > l.order {
+			return apply.ErrNewOrders
 		}
 	}
 	return nil

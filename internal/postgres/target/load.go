@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -23,41 +24,66 @@ const indexMemory = `SELECT set_config('maintenance_work_mem', greatest(setting:
 		least(256 * 1024, pg_size_bytes(current_setting('shared_buffers')) / 4096))::text, true)
 	FROM pg_settings WHERE name = 'maintenance_work_mem' AND source = 'default'`
 
-func (w *writer) Provide(ctx context.Context, table *apply.Table, definition *lcr.Table) error {
+func (w *writer) Provide(ctx context.Context, table *apply.Table, mayCreate bool) error {
 	if err := w.exec(ctx, lockCatalog); err != nil {
 		return err
 	}
 	if err := w.undoLoad(ctx, table); err != nil {
 		return err
 	}
-	exists, err := w.admit(ctx, w.conn, definition.Name, table.ID)
+	if staged(table) {
+		return w.stage(ctx, table)
+	}
+	shape := table.Incoming.Shape
+	exists, err := w.admit(ctx, shape, table.ID)
+	switch {
+	case err != nil:
+	case exists && !table.Bare:
+		err = requireEmpty(ctx, w.conn, shape.Name)
+	case !exists && !mayCreate:
+		err = retry.Stopf("the target has no table %s, and `instantiate: data` creates none: create it, or leave it out of the route", shape.Name)
+	case !exists:
+		err = w.create(ctx, shape)
+	}
 	if err != nil {
 		return err
 	}
-	if exists {
-		_, err = readShape(ctx, w.conn, fold.NewTable(definition))
-	} else {
-		err = ddl.Create(ctx, w.tx, definition)
-	}
-	if err != nil {
-		return err
-	}
-	table.Definition, table.Created = definition, !exists
-	if err := w.Save(ctx, table); err != nil {
-		return err
-	}
-	return w.exec(ctx, "UPDATE millrace.tables SET (relation, created, definition) = ($3::text::regclass, $4, $5) WHERE route = $1 AND table_id = $2",
-		w.route(), table.ID, session.Table(definition.Name), table.Created, definition)
+	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && table.Bare
+	return w.saveWhole(ctx, table)
 }
 
-// admit reports whether the target has a table of that name, and returns a final error if a load may not fill it.
-func (t *Target) admit(ctx context.Context, conn *pgx.Conn, name lcr.Name, id lcr.TableID) (exists bool, err error) {
+// create first gives an enum that is left from an earlier copy its new labels.
+func (w *writer) create(ctx context.Context, shape *lcr.Table) error {
+	if slices.ContainsFunc(shape.Needs, func(need lcr.Object) bool { return need.Kind == lcr.ObjectEnum }) {
+		if err := ddl.ProvideNeeds(ctx, w.tx, shape); err != nil {
+			return err
+		}
+	}
+	return ddl.Create(ctx, w.tx, shape)
+}
+
+func (w *writer) Adopt(ctx context.Context, table *apply.Table) error {
+	if err := w.exec(ctx, "DROP TABLE IF EXISTS "+session.Table(w.stagingName(table))); err != nil {
+		return err
+	}
+	if exists, err := w.admit(ctx, table.Shape, table.ID); err != nil {
+		return err
+	} else if !exists {
+		return retry.Stopf("the target has no table %s to start from: restore it there, or have it loaded with `millrace instantiate %s`",
+			table.Shape.Name, table.Name)
+	}
+	return w.saveWhole(ctx, table)
+}
+
+// admit reports whether the target has a table of that name, and returns a final error if the route cannot use it.
+func (w *writer) admit(ctx context.Context, shape *lcr.Table, id lcr.TableID) (exists bool, err error) {
+	name := shape.Name
 	var plain bool
 	var owner *string
-	err = conn.QueryRow(ctx, `
+	err = w.conn.QueryRow(ctx, `
 		SELECT c.relkind = 'r', (SELECT min(route) FROM millrace.tables WHERE relation = c.oid AND (route, table_id) <> ($3, $4))
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2`,
-		name.Schema, name.Table, t.route(), id).Scan(&plain, &owner)
+		name.Schema, name.Table, w.route(), id).Scan(&plain, &owner)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return false, nil
@@ -69,7 +95,8 @@ func (t *Target) admit(ctx context.Context, conn *pgx.Conn, name lcr.Name, id lc
 		return true, retry.Stopf("the target's table %s is already filled by route %s: "+
 			"drop it, move it to another schema, or leave it out of this route", name, *owner)
 	}
-	return true, requireEmpty(ctx, conn, name)
+	_, err = readShape(ctx, w.conn, fold.NewTable(shape))
+	return true, err
 }
 
 func requireEmpty(ctx context.Context, conn *pgx.Conn, name lcr.Name) error {
@@ -79,7 +106,8 @@ func requireEmpty(ctx context.Context, conn *pgx.Conn, name lcr.Name) error {
 	}
 	if hasRows {
 		return retry.Stopf("the target's table %s already holds rows, and Millrace never empties one unasked: "+
-			"if they can go, run TRUNCATE %s there and start again; if not, leave the table out of the route", name, session.Table(name))
+			"if they can go, run TRUNCATE %s there and start again; if they are a copy of the source's, "+
+			"give its position to `millrace instantiate --at`; otherwise leave the table out of the route", name, session.Table(name))
 	}
 	return nil
 }
@@ -87,12 +115,14 @@ func requireEmpty(ctx context.Context, conn *pgx.Conn, name lcr.Name) error {
 // undoLoad removes what an unfinished load has put in the target.
 func (w *writer) undoLoad(ctx context.Context, table *apply.Table) error {
 	switch {
-	case table.Definition == nil || table.Missing || table.Phase == apply.Streaming:
+	case table.Filled:
+		return w.exec(ctx, "DROP TABLE IF EXISTS "+session.Table(w.stagingName(table)))
+	case table.Shape == nil || table.Missing:
 		return nil
 	case table.Created:
-		return ddl.Drop(ctx, w.tx, table.Definition)
+		return ddl.Drop(ctx, w.tx, table.Shape)
 	}
-	return w.empty(ctx, table.Definition.Name)
+	return w.empty(ctx, table.Shape.Name)
 }
 
 func (w *writer) Forget(ctx context.Context, table *apply.Table) error {
@@ -103,7 +133,11 @@ func (w *writer) Forget(ctx context.Context, table *apply.Table) error {
 }
 
 func (w *writer) Copy(ctx context.Context, table *apply.Table, chunk *lcr.Chunk) error {
-	tag, err := w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(chunk.Data), copyStatement(table.Definition))
+	into := *table.Incoming.Shape
+	if staged(table) {
+		into.Name = w.stagingName(table)
+	}
+	tag, err := w.conn.PgConn().CopyFrom(ctx, bytes.NewReader(chunk.Data), copyStatement(&into))
 	if err != nil {
 		return withDetail(err)
 	}
@@ -112,10 +146,10 @@ func (w *writer) Copy(ctx context.Context, table *apply.Table, chunk *lcr.Chunk)
 
 // Indexing implements apply.Target.
 func (t *Target) Indexing(table *apply.Table) (steps []apply.Step) {
-	if !table.Created {
+	if !table.Created || table.Filled {
 		return nil
 	}
-	for _, statement := range ddl.IndexStatements(table.Definition) {
+	for _, statement := range ddl.IndexStatements(table.Shape) {
 		steps = append(steps, func(ctx context.Context, on apply.Session) error {
 			return withDetail(on.(*writer).conn.PgConn().Exec(ctx, indexMemory+";"+statement).Close())
 		})
@@ -124,7 +158,10 @@ func (t *Target) Indexing(table *apply.Table) (steps []apply.Step) {
 }
 
 func (w *writer) Finish(ctx context.Context, table *apply.Table) error {
-	if statements := ddl.FinishStatements(table.Definition); table.Created && len(statements) > 0 {
+	if staged(table) {
+		return withDetail(w.replace(ctx, table))
+	}
+	if statements := ddl.FinishStatements(table.Shape); table.Created && !table.Filled && len(statements) > 0 {
 		return withDetail(w.exec(ctx, strings.Join(statements, ";\n")))
 	}
 	return nil
@@ -133,7 +170,7 @@ func (w *writer) Finish(ctx context.Context, table *apply.Table) error {
 func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
 	definitions := make([]lcr.Table, len(all))
 	for i, table := range all {
-		definitions[i] = *table.Definition
+		definitions[i] = *table.Shape
 	}
 	var created []lcr.TableID
 	for _, table := range fresh {

@@ -84,8 +84,8 @@ func (c *column) takes(table *fold.Table, want lcr.Column, inKey bool) error {
 	switch {
 	case c.Generated:
 		return unfit(table, "generates column %q, which the source writes", want.Name)
-	case c.Type != want.Type:
-		return unfit(table, "has column %q as %s, not %s", want.Name, c.Type, want.Type)
+	case !holds(c.Type, want.Type):
+		return unfit(table, "has column %q as %s, which cannot hold every %s exactly", want.Name, c.Type, want.Type)
 	case inKey && c.Equals == "":
 		return unfit(table, "has no unique index on (%s)", strings.Join(table.Table.Key, ", "))
 	}

@@ -2,7 +2,6 @@ package target
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,20 +41,26 @@ var stateTables = slices.Concat([]stateTable{
 	{"tables", `
 	route        text,
 	table_id     bigint,
-	schema_name  text NOT NULL,
+	schema_name  text NOT NULL,    -- on this target
 	table_name   text NOT NULL,
 	state        text NOT NULL,
 	listing      jsonb NOT NULL,
-	loaded_at    text NOT NULL,
+	rules        text NOT NULL,    -- the digest of those that shaped its rows
+	filled       boolean NOT NULL, -- a load replaces its rows in one commit
+	bare         boolean NOT NULL, -- it is instantiated without rows
+	by_hand      boolean NOT NULL,
+	loaded_at    text NOT NULL,    -- its instantiation LSN
 	loaded_rows  bigint NOT NULL,
+	expected_rows bigint NOT NULL,
 	changes_from text NOT NULL,
 	trail_topic  text NOT NULL,
 	trail_offset bigint NOT NULL,
 	relation     regclass,         -- a dump keeps this right, unlike an OID
 	created      boolean NOT NULL DEFAULT false,
-	filled       boolean NOT NULL DEFAULT false,
-	definition   jsonb,
+	definition   jsonb,            -- at the source
+	shape        jsonb,            -- here, if rules make it differ
 	PRIMARY KEY (route, table_id)`},
+	ordersTable,
 }, queueTables, furnishTables)
 
 func createState() (statements string) {
@@ -68,22 +73,27 @@ func createState() (statements string) {
 // lockCatalog makes routes take turns at creating things, for one transaction.
 var lockCatalog = fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", session.LockKey("catalog"))
 
+// install creates Millrace's tables if they are missing.
+func (t *Target) install(ctx context.Context, tx pgx.Tx) error {
+	const found = "SELECT to_regnamespace('millrace') IS NOT NULL, to_regclass('millrace.tables') IS NOT NULL"
+	var hasSchema, hasTables bool
+	if err := tx.QueryRow(ctx, found).Scan(&hasSchema, &hasTables); err != nil || hasTables {
+		return err
+	}
+	statements := createState()
+	if !hasSchema { // Even IF NOT EXISTS needs the right to create.
+		statements = "CREATE SCHEMA IF NOT EXISTS millrace;" + statements
+	}
+	if _, err := tx.Exec(ctx, lockCatalog+";"+statements); err != nil {
+		return fmt.Errorf("create Millrace's tables on site %s: %w", t.Site, err)
+	}
+	return nil
+}
+
 func (t *Target) register(ctx context.Context, conn *pgx.Conn) error {
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		const found = "SELECT to_regnamespace('millrace') IS NOT NULL, to_regclass('millrace.tables') IS NOT NULL"
-		var hasSchema, hasTables bool
-		if err := tx.QueryRow(ctx, found).Scan(&hasSchema, &hasTables); err != nil {
+		if err := t.install(ctx, tx); err != nil {
 			return err
-		}
-		if !hasTables {
-			// Even IF NOT EXISTS needs the right to create.
-			statements := lockCatalog + ";" + createState()
-			if !hasSchema {
-				statements = lockCatalog + "; CREATE SCHEMA IF NOT EXISTS millrace;" + createState()
-			}
-			if _, err := tx.Exec(ctx, statements); err != nil {
-				return fmt.Errorf("create Millrace's tables on site %s: %w", t.Site, err)
-			}
 		}
 		_, err := tx.Exec(ctx, "INSERT INTO millrace.checkpoints (route, format) VALUES ($1, $2) ON CONFLICT (route) DO UPDATE SET error = NULL",
 			t.route(), stateFormat)
@@ -108,6 +118,9 @@ func (s storedLSN) Scan(text any) (err error) {
 
 // readState takes definitions only if asked, since they are large.
 func (t *Target) readState(ctx context.Context, conn *pgx.Conn, definitions bool) (state apply.State, err error) {
+	if state.Orders, err = t.readOrders(ctx, conn, definitions); err != nil {
+		return state, err
+	}
 	var p apply.Progress
 	var format int
 	err = conn.QueryRow(ctx, `
@@ -125,16 +138,7 @@ func (t *Target) readState(ctx context.Context, conn *pgx.Conn, definitions bool
 		return state, retry.Stopf("a newer Millrace wrote the route's state on site %s (format %d): upgrade this program", t.Site, format)
 	}
 	state.Progress = &p
-	rows, _ := conn.Query(ctx, `
-		SELECT listing, state, loaded_at, loaded_rows, changes_from, trail_topic, trail_offset, created, CASE WHEN $2 THEN definition END,
-			relation IS NOT NULL AND NOT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-				WHERE c.oid = relation AND (n.nspname::text, c.relname::text) = (definition #>> '{name,schema}', definition #>> '{name,table}'))
-		FROM millrace.tables WHERE route = $1 ORDER BY schema_name, table_name`, t.route(), definitions)
-	state.Tables, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*apply.Table, error) {
-		table := new(apply.Table)
-		return table, row.Scan(&table.Listing, &table.Phase, storedLSN{&table.LoadedAt}, &table.Rows, storedLSN{&table.From},
-			&table.Hint.Topic, &table.Hint.Offset, &table.Created, &table.Definition, &table.Missing)
-	})
+	state.Tables, err = t.readTables(ctx, conn, definitions)
 	return state, err
 }
 
@@ -157,34 +161,6 @@ func (t *Target) ReadStatus(ctx context.Context, conn *pgx.Conn) (status Status,
 		return err
 	})
 	return status, err
-}
-
-const saveTables = `
-	INSERT INTO millrace.tables
-	SELECT $1, (t.listing ->> 'id')::bigint, t.listing #>> '{name,schema}', t.listing #>> '{name,table}',
-		state, listing, loaded_at, loaded_rows, changes_from, topic, "offset"
-	FROM jsonb_to_recordset($2) t(state text, listing jsonb, loaded_at text, loaded_rows bigint, changes_from text, topic text, "offset" bigint)
-	ON CONFLICT (route, table_id) DO UPDATE SET
-		(schema_name, table_name, state, listing, loaded_at, loaded_rows, changes_from, trail_topic, trail_offset) =
-		(excluded.schema_name, excluded.table_name, excluded.state, excluded.listing, excluded.loaded_at, excluded.loaded_rows,
-		 excluded.changes_from, excluded.trail_topic, excluded.trail_offset)`
-
-func (w *writer) Save(ctx context.Context, tables ...*apply.Table) error {
-	if len(tables) == 0 {
-		return nil
-	}
-	records := make([]map[string]any, len(tables))
-	for i, t := range tables {
-		records[i] = map[string]any{
-			"state": t.Phase, "listing": t.Listing, "loaded_at": t.LoadedAt.String(), "loaded_rows": t.Rows,
-			"changes_from": t.From.String(), "topic": t.Hint.Topic, "offset": t.Hint.Offset,
-		}
-	}
-	encoded, err := json.Marshal(records)
-	if err != nil {
-		return err
-	}
-	return w.exec(ctx, saveTables, w.route(), encoded)
 }
 
 const saveProgress = `

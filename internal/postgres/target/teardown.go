@@ -28,6 +28,14 @@ func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
 		if err := tx.QueryRow(ctx, lockCatalog+", to_regclass('millrace.tables') IS NOT NULL").Scan(nil, &installed); err != nil || !installed {
 			return err
 		}
+		rows, _ := tx.Query(ctx, "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'millrace'::regnamespace AND relkind = 'r' AND starts_with(relname, $1)", t.stagingPrefix())
+		staging, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		if len(staging) > 0 {
+			_, err = tx.Exec(ctx, "DROP TABLE "+strings.Join(staging, ", "))
+		}
+		if err != nil {
+			return err
+		}
 		var names []string
 		for _, table := range slices.Backward(stateTables) {
 			names = append(names, "millrace."+table.name)
@@ -35,7 +43,7 @@ func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
 				return err
 			}
 		}
-		err := tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM millrace.checkpoints)").Scan(&last)
+		err = tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM millrace.checkpoints)").Scan(&last)
 		if err == nil && last {
 			_, err = tx.Exec(ctx, "DROP TABLE "+strings.Join(names, ", "))
 		}

@@ -6,7 +6,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/fold"
-	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
@@ -43,16 +42,4 @@ func (w *writer) exec(ctx context.Context, statement string, args ...any) error 
 	}
 	_, err := w.conn.Exec(ctx, statement, args...)
 	return err
-}
-
-// IsSource asks for a slot too, since a physical copy has the source's identity but none of its slots.
-func (w *writer) IsSource(ctx context.Context, source string) (bool, error) {
-	identity, err := publish.Identity(ctx, w.conn)
-	if err != nil || identity != source {
-		return false, err
-	}
-	var hasSlot bool
-	err = w.conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_replication_slots
-		WHERE database = current_database() AND starts_with(slot_name, 'millrace'))`).Scan(&hasSlot)
-	return hasSlot, err
 }

@@ -1,0 +1,221 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// resume takes up the stored state, and brings it in line with the configuration and the user's orders.
+func (t *tenure) resume(ctx context.Context) error {
+	state, err := t.admin.State(ctx)
+	if err != nil {
+		return err
+	}
+	t.progress.Store(cmp.Or(state.Progress, new(Progress)))
+	t.roster = newRoster(t.Tables, state.Tables)
+	t.roster.bare = t.Method == ObjectsOnly
+	t.noteRoster()
+	if err := t.requireBefore(t.roster.where((*Table).follows)); err != nil {
+		return err
+	}
+	if err := t.chooseTables(ctx); err != nil {
+		return err
+	}
+	if err := t.obey(ctx, state.Orders); err != nil {
+		return err
+	}
+	return t.takeUpRules(ctx)
+}
+
+// position is how far a table that follows the trail has come.
+func (t *tenure) position(table *Table) offsets.LSN {
+	if table.Phase == Streaming {
+		return t.current().At.Commit
+	}
+	return table.From
+}
+
+// requireBefore refuses an Until that tables have passed.
+func (t *tenure) requireBefore(tables []*Table) error {
+	for _, table := range tables {
+		if t.Until != nil && t.Until.Before(t.position(table)) {
+			return retry.Stopf("table %s is already at %s, which is past %s, and a target never goes back", table.Name, t.position(table), t.Until)
+		}
+	}
+	return nil
+}
+
+func (t *tenure) chooseTables(ctx context.Context) error {
+	if lapsed := t.roster.lapsed(t.Rules); len(lapsed) > 0 {
+		for _, table := range lapsed {
+			zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Msg("the table is gone from the target or from the route")
+		}
+		unchosen := t.current()
+		unchosen.Selection = ""
+		if err := t.store(ctx, amendment{forget: lapsed}, &unchosen); err != nil {
+			return err
+		}
+	}
+	if t.current().Selection == SelectionKey(t.Tables) {
+		return nil
+	}
+	return t.takeInventory(ctx, t.current().At.Commit)
+}
+
+// takeInventory chooses the tables. If none is streaming, the main stream starts over at the inventory.
+func (t *tenure) takeInventory(ctx context.Context, floor offsets.LSN) error {
+	inventory, err := t.awaitInventory(ctx, floor)
+	if err != nil {
+		return err
+	}
+	for _, pattern := range t.Tables.Unmatched(inventory.Listings) {
+		zerolog.Ctx(ctx).Warn().Str("pattern", pattern).Msg("no table of the source matches")
+	}
+	progress := t.current()
+	var kinship Kinship
+	if len(t.roster.streaming()) == 0 {
+		if progress.Source != inventory.Source {
+			if kinship, err = t.admin.Kinship(ctx, inventory); err != nil {
+				return err
+			}
+			if kinship.Same {
+				return retry.Stopf("the target is the source's own database: give the route another target")
+			}
+			if err := t.store(ctx, amendment{forget: t.roster.unfinished()}, nil); err != nil {
+				return err
+			}
+		}
+		progress.Source, progress.AsOf = inventory.Source, time.Now()
+		progress.Checkpoint = offsets.Checkpoint{Cursor: offsets.StartAt(inventory.LSN), Hint: inventory.Trail}
+	}
+	progress.Selection, progress.ListedAt = SelectionKey(t.Tables), inventory.LSN
+	a := t.roster.reconcile(inventory)
+	if err := t.inherit(ctx, a.save, kinship); err != nil {
+		return err
+	}
+	for _, table := range a.save {
+		if table.Phase == Waiting {
+			table.reloadFrom(floor) // An older load may have the very definition that the route stopped on.
+		}
+	}
+	return t.store(ctx, a, &progress)
+}
+
+// inherit starts the tables of a promoted physical copy where it left the source.
+func (t *tenure) inherit(ctx context.Context, tables []*Table, kinship Kinship) error {
+	definitions := map[lcr.TableID]*lcr.Table{}
+	for i := range kinship.Tables {
+		definitions[kinship.Tables[i].ID] = &kinship.Tables[i]
+	}
+	for _, table := range tables {
+		if definition := definitions[table.ID]; definition != nil && !kinship.PromotedAt.Before(table.Since) && t.Rules.Digest(table.Listing) == "" {
+			if err := t.adopt(ctx, table, definition, kinship.PromotedAt); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// adopt takes the user's word that table is as the source's was at lsn.
+func (t *tenure) adopt(ctx context.Context, table *Table, definition *lcr.Table, lsn offsets.LSN) (err error) {
+	if table.plan, err = t.plan(table, definition); err != nil {
+		return err
+	}
+	table.Form, table.Rules = Form{definition, table.plan.Target}, t.Rules.Digest(table.Listing)
+	table.Phase, table.Filled, table.ByHand, table.Bare = CatchingUp, true, true, false
+	table.LoadedAt, table.From, table.Hint, table.Rows, table.ExpectedRows = lsn, lsn, offsets.Bookmark{}, 0, 0
+	zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Stringer("lsn", lsn).Msg("taking the table as it is")
+	return cmp.Or(t.requireBefore([]*Table{table}), t.admin.Adopt(ctx, table))
+}
+
+// obey carries orders out, and removes them in the same commit.
+func (t *tenure) obey(ctx context.Context, orders []Order) error {
+	if len(orders) == 0 {
+		return nil
+	}
+	ordered := newRoster(t.Tables, nil)
+	for _, order := range orders {
+		table := cmp.Or(ordered.tables[order.Listing.ID], t.roster.tables[order.Listing.ID], &Table{Listing: order.Listing})
+		if !t.roster.wants(order.Listing) {
+			continue
+		}
+		// An inventory taken since the order may know better.
+		if table.Since.Before(order.Listing.Since) || order.Definition != nil && table.ByHand {
+			table.Listing = order.Listing
+		}
+		if ordered.tables[table.ID] = table; order.Definition == nil {
+			table.Bare = false
+			table.reloadFrom(order.At)
+		} else if err := t.adopt(ctx, table, order.Definition, order.At); err != nil {
+			return err
+		}
+	}
+	if err := t.admin.Fulfil(ctx, orders[len(orders)-1].ID); err != nil {
+		return err
+	}
+	return t.store(ctx, amendment{save: ordered.unfinished()}, nil)
+}
+
+// takeUpRules plans each table that follows the trail, and reloads those whose rules have changed.
+func (t *tenure) takeUpRules(ctx context.Context) (err error) {
+	var changed []*Table
+	for _, table := range t.roster.where((*Table).follows) {
+		if table.plan, err = t.plan(table, table.Definition); err != nil {
+			return err
+		}
+		digest := t.Rules.Digest(table.Listing)
+		if digest == table.Rules {
+			continue
+		}
+		if changed = append(changed, table); table.Bare {
+			// Its rows are the site's own, so the new rules hold only from here on.
+			table.Shape, table.Rules = table.plan.Target, digest
+			if err := t.admin.Adopt(ctx, table); err != nil {
+				return err
+			}
+			continue
+		}
+		zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Msg("the table's rules have changed, so it will be loaded again")
+		table.reloadFrom(t.position(table))
+	}
+	if changed == nil {
+		return nil
+	}
+	return t.store(ctx, amendment{save: changed}, nil)
+}
+
+// bridge gets the route past a trail that cannot continue the main stream, by loading its tables again.
+// It returns cause where that would discard rows which the source does not have.
+func (t *tenure) bridge(ctx context.Context, cause error) error {
+	floor, _ := lostTrail(cause)
+	_, isHole := errors.AsType[*trail.HoleError](cause)
+	streaming := t.roster.streaming()
+	for _, table := range streaming {
+		if !isHole || table.Bare || t.Until != nil {
+			return cause
+		}
+	}
+	if t.wave != nil {
+		return errWaveOutdated
+	}
+	if len(streaming) > 0 {
+		zerolog.Ctx(ctx).Warn().Err(cause).Msg("every table will be loaded again; readers keep the old rows until then")
+		for _, table := range streaming {
+			table.reloadFrom(floor)
+		}
+		if err := t.store(ctx, amendment{save: streaming}, nil); err != nil {
+			return err
+		}
+	}
+	return t.takeInventory(ctx, floor)
+}

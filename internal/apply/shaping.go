@@ -1,0 +1,40 @@
+package apply
+
+import (
+	"fmt"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/rules"
+)
+
+// plan applies the route's rules to a definition of table.
+func (r *Route) plan(table *Table, definition *lcr.Table) (*rules.Plan, error) {
+	plan, err := r.Rules.Plan(table.Listing, definition, r.Topics.Site)
+	if err != nil {
+		return nil, retry.Stop(err)
+	}
+	return plan, nil
+}
+
+// unbound is a schemaChange with the reason why the rules could not read its layout.
+type unbound struct {
+	*schemaChange
+	cause error
+}
+
+func (e *unbound) Unwrap() []error { return []error{e.schemaChange, e.cause} }
+
+// ruleFailure is a change on which a rule cannot be evaluated.
+type ruleFailure struct {
+	name  lcr.Name
+	at    offsets.LSN
+	cause error
+}
+
+func (e *ruleFailure) commit() offsets.LSN { return e.at }
+
+func (e *ruleFailure) Error() string {
+	return fmt.Sprintf("a rule fails on a change of %s committed at %s: %v; correct the rule and start again", e.name, e.at, e.cause)
+}

@@ -1,0 +1,59 @@
+package apply
+
+import (
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/rules"
+)
+
+// Phase is a table's state on a target.
+type Phase string
+
+// A table goes through these in order, and again for each reload.
+const (
+	Waiting    Phase = "waiting"
+	Loading    Phase = "loading"
+	CatchingUp Phase = "catching up"
+	Streaming  Phase = "streaming"
+)
+
+// Form is a table's definition at the source, and what the rules make of that for the target.
+type Form struct {
+	Definition, Shape *lcr.Table
+}
+
+// Table is one table of a route.
+type Table struct {
+	// Listing's Since is the table's floor: the lowest LSN of a load that can serve it.
+	lcr.Listing
+	Phase Phase
+
+	Form            // of the rows in the target; empty until a load has begun
+	Incoming Form   // of the load under way
+	Rules    string // the digest of the rules that shaped its rows
+
+	Created bool // by Millrace, not by the user
+	Filled  bool // readers rely on its rows, so a load replaces them in one commit
+	Bare    bool // it is instantiated without rows
+	ByHand  bool // the user gave its position, and it has not streamed since
+	Missing bool // someone has dropped or renamed it on the target
+
+	LoadedAt           offsets.LSN // its instantiation LSN
+	Rows, ExpectedRows int64       // that the load has brought, and is estimated to
+
+	// From is where its changes start: it has every transaction that committed
+	// below, and none above until it streams. Hint finds From in the trail.
+	From offsets.LSN
+	Hint offsets.Bookmark
+
+	plan *rules.Plan // set while it is catching up or streaming
+}
+
+func (t *Table) need() lcr.Need { return lcr.Need{Table: t.ID, Floor: t.Since, Bare: t.Bare} }
+
+// reloadFrom has the table wait for a load at or above floor.
+func (t *Table) reloadFrom(floor offsets.LSN) {
+	t.Since, t.Phase, t.ByHand = offsets.Later(t.Since, floor), Waiting, false
+}
+
+func (t *Table) follows() bool { return t.Phase == CatchingUp || t.Phase == Streaming }

@@ -1,0 +1,179 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/broker"
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/postgres/source"
+	"github.com/millrace-db/millrace/internal/postgres/target"
+	"github.com/millrace-db/millrace/internal/selection"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+// Instantiation asks for some tables to be loaded again or, with At, to be taken as they are.
+type Instantiation struct {
+	Tables selection.Set
+	Site   string // the one target, or empty for all
+	At     *offsets.LSN
+}
+
+// Instantiate leaves orders on the targets, and prints them. If any route refuses, none gets any.
+func (p *Pipeline) Instantiate(ctx context.Context, wish Instantiation, out io.Writer) error {
+	sites, err := narrow(p.config.Targets(), wish.Site, "target")
+	if err != nil {
+		return err
+	}
+	var routes []config.Route
+	var orders [][]apply.Order
+	var named []lcr.Listing
+	for _, route := range p.config.Routes {
+		if !slices.Contains(sites, route.To) {
+			continue
+		}
+		made, err := p.makeOrders(ctx, route, wish)
+		if err != nil {
+			return fmt.Errorf("route %s: %w", routeName(route), err)
+		}
+		if len(made) > 0 {
+			routes, orders = append(routes, route), append(orders, made)
+		}
+		for _, order := range made {
+			named = append(named, order.Listing)
+		}
+	}
+	switch unmatched := wish.Tables.Unmatched(named); {
+	case len(unmatched) > 0:
+		return fmt.Errorf("no replicated table matches %s: `millrace status` lists them", strings.Join(unmatched, ", "))
+	case len(routes) == 0:
+		return errors.New("no replicated table is selected")
+	case wish.At != nil && len(routes) > 1:
+		return errors.New("a position belongs to one route: choose its target with --site, and name its tables")
+	}
+	for i, route := range routes {
+		if err := p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) error { return t.Order(ctx, conn, orders[i]) }); err != nil {
+			return err
+		}
+		for _, order := range orders[i] {
+			if order.Definition == nil {
+				fmt.Fprintf(out, "%s: %s will be loaded again\n", route.To, order.Listing.Name)
+			} else {
+				fmt.Fprintf(out, "%s: %s takes the changes from %s on\n", route.To, order.Listing.Name, order.At)
+			}
+		}
+	}
+	_, err = fmt.Fprintln(out, "Apply takes this up at once, or when it next starts. `millrace wait` returns when it is done.")
+	return err
+}
+
+func (p *Pipeline) makeOrders(ctx context.Context, route config.Route, wish Instantiation) (orders []apply.Order, err error) {
+	s := p.source(route.From)
+	err = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		if err := s.Publisher.Sync(ctx, conn); errors.Is(err, publish.ErrNotPrepared) && wish.At != nil {
+			return fmt.Errorf("the trail does not reach back to %s, because %w, and take the copy after that", wish.At, err)
+		} else if err != nil && !errors.Is(err, publish.ErrUnfit) {
+			return err
+		}
+		// The mark flushes what has committed, so the inventory's LSN lies above it.
+		if _, err := s.Publisher.Mark(ctx, conn); err != nil {
+			return err
+		}
+		now, listings, err := s.Publisher.Inventory(ctx, conn)
+		listings = slices.DeleteFunc(listings, func(l lcr.Listing) bool { return !route.Tables.Matches(l) || !wish.Tables.Matches(l) })
+		if err != nil || len(listings) == 0 {
+			return err
+		}
+		if wish.At != nil {
+			orders, err = p.positionOrders(ctx, route, conn, listings, *wish.At)
+			return err
+		}
+		for _, listing := range listings {
+			orders = append(orders, apply.Order{Listing: listing, At: now})
+		}
+		return nil
+	})
+	return orders, err
+}
+
+// positionOrders checks that the trail can take each table on from lsn, and that the target has it.
+func (p *Pipeline) positionOrders(ctx context.Context, route config.Route, conn *pgx.Conn, listings []lcr.Listing, lsn offsets.LSN) (orders []apply.Order, err error) {
+	slot, err := p.source(route.From).Publisher.Slot(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if slot.Current.Before(lsn) {
+		return nil, fmt.Errorf("the trail does not reach %s: the source's log ends at %s", lsn, slot.Current)
+	}
+	const wayOut = "take a new copy with `millrace instantiate --export`"
+	if reaches, err := p.trailReaches(ctx, route.From, slot, lsn); err != nil {
+		return nil, err
+	} else if !reaches {
+		return nil, fmt.Errorf("the trail does not reach back to %s: %s", lsn, wayOut)
+	}
+	definitions, err := source.Describe(ctx, conn, listings)
+	if err != nil {
+		return nil, err
+	}
+	byID := listingsByID(listings)
+	var shapes []*lcr.Table
+	for i := range definitions {
+		listing := byID[definitions[i].ID]
+		if lsn.Before(listing.Since) {
+			return nil, fmt.Errorf("the trail does not reach back to %s for table %s, whose changes start at %s (%s): %s",
+				lsn, listing.Name, listing.Since, listing.Reason, wayOut)
+		}
+		plan, err := route.Shaping.Plan(listing, &definitions[i], route.From)
+		if err != nil {
+			return nil, err
+		}
+		orders, shapes = append(orders, apply.Order{Listing: listing, At: lsn, Definition: &definitions[i]}), append(shapes, plan.Target)
+	}
+	return orders, p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) error { return t.RequireTables(ctx, conn, shapes) })
+}
+
+func (p *Pipeline) trailReaches(ctx context.Context, site string, slot publish.Slot, lsn offsets.LSN) (bool, error) {
+	if !lsn.Before(slot.Confirmed) {
+		return true, nil // The source has yet to send it.
+	}
+	address, err := p.liveAddress(site)
+	if errors.Is(err, broker.ErrNotRunning) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	topics, err := trail.Open(ctx, address)
+	if err != nil {
+		return false, err
+	}
+	defer topics.Close()
+	return topics.Reaches(ctx, lsn)
+}
+
+// Export holds a snapshot of a source open until ctx ends, after giving its name and its LSN to show.
+func (p *Pipeline) Export(ctx context.Context, only string, show func(name string, lsn offsets.LSN) error) error {
+	sites, err := narrow(p.config.Sources(), only, "source")
+	if err != nil {
+		return err
+	}
+	if len(sites) > 1 {
+		return fmt.Errorf("choose the source with --site: one of %s", strings.Join(sites, ", "))
+	}
+	return p.source(sites[0]).Export(ctx, func(name string, lsn offsets.LSN) error {
+		if err := show(name, lsn); err != nil {
+			return err
+		}
+		<-ctx.Done()
+		return nil
+	})
+}

@@ -1,0 +1,18 @@
+package ddl
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// DescribeNow is Describe in a transaction of its own.
+func DescribeNow(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) (tables []lcr.Table, err error) {
+	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+		tables, err = Describe(ctx, tx, ids)
+		return err
+	})
+	return tables, err
+}

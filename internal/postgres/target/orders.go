@@ -1,0 +1,67 @@
+package target
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+var ordersTable = stateTable{"instantiations", `
+	id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, -- asked for by millrace instantiate, and not yet taken up
+	route      text NOT NULL,
+	listing    jsonb NOT NULL,
+	lsn        text NOT NULL,
+	definition jsonb                                            -- set if the user has filled the table`}
+
+const newestOrder = "SELECT coalesce(max(id), 0) FROM millrace.instantiations WHERE route = $1"
+
+func (t *Target) readOrders(ctx context.Context, conn *pgx.Conn, definitions bool) ([]apply.Order, error) {
+	rows, _ := conn.Query(ctx, `SELECT id, listing, lsn, CASE WHEN $2 THEN definition END
+		FROM millrace.instantiations WHERE route = $1 ORDER BY id`, t.route(), definitions)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (order apply.Order, err error) {
+		err = row.Scan(&order.ID, &order.Listing, storedLSN{&order.At}, &order.Definition)
+		return order, err
+	})
+}
+
+// Order leaves orders for the route's apply, which takes them up within a second or when it next starts.
+func (t *Target) Order(ctx context.Context, conn *pgx.Conn, orders []apply.Order) error {
+	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
+		if err := t.install(ctx, tx); err != nil {
+			return err
+		}
+		var batch pgx.Batch
+		// Under the lock, orders commit in the order of their ids.
+		batch.Queue(lockOrders)
+		for _, order := range orders {
+			batch.Queue("INSERT INTO millrace.instantiations (route, listing, lsn, definition) VALUES ($1, $2, $3, $4)",
+				t.route(), order.Listing, order.At.String(), order.Definition)
+		}
+		return tx.SendBatch(ctx, &batch).Close()
+	})
+}
+
+const lockOrders = "LOCK millrace.instantiations IN SHARE ROW EXCLUSIVE MODE"
+
+func (w *writer) Fulfil(ctx context.Context, order int64) error {
+	return w.exec(ctx, "DELETE FROM millrace.instantiations WHERE route = $1 AND id <= $2", w.route(), order)
+}
+
+// RequireTables returns an error unless the target has tables that can take the changes of these.
+func (t *Target) RequireTables(ctx context.Context, conn *pgx.Conn, shapes []*lcr.Table) error {
+	for _, shape := range shapes {
+		_, err := readShape(ctx, conn, fold.NewTable(shape))
+		if state := session.State(err); state == undefinedTable || state == undefinedSchema {
+			return fmt.Errorf("site %s has no table %s: restore it first, or name only the tables that it has", t.Site, shape.Name)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
