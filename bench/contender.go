@@ -11,6 +11,12 @@ var contenders = []contender{
 	{name: "Debezium", needsKafka: true, install: installDebezium},
 }
 
+// The baselines of workloads that have a goal.
+var (
+	plainRoute = contender{name: "plain", copiesSchema: true, install: reuseMillrace}
+	pgDump     = contender{name: "pg_dump", copiesSchema: true, install: installDump}
+)
+
 // contender is one way to replicate a database.
 type contender struct {
 	name       string

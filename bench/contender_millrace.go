@@ -46,8 +46,16 @@ func installMillrace(ctx context.Context, r *rig, opts options) (replicator, err
 	return func(_ context.Context, t *trial) (pipeline, error) {
 		m := &millrace{trial: t, binDir: binDir}
 		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, t.target.url)
+		if t.rules != nil {
+			config += t.rules.config
+		}
 		return m, os.WriteFile(m.configFile(), []byte(config), 0o600)
 	}, err
+}
+
+// reuseMillrace enters the subject's programs under another name.
+func reuseMillrace(_ context.Context, r *rig, _ options) (replicator, error) {
+	return r.replicators[subject], nil
 }
 
 func (m *millrace) configFile() string { return m.file("millrace.yaml") }

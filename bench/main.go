@@ -3,7 +3,8 @@
 //
 // A workload (workload_*.go) says what is written and timed, a contender (contender_*.go) runs
 // one replicator, and a trial is one of each on a fresh pair of databases. To add either, write
-// its file and list it in workload.go or contender.go.
+// its file and list it in workload.go or contender.go. A workload with a goal leaves the peers
+// out, and holds Millrace to a figure or to a baseline of its own.
 package main
 
 import (
@@ -68,8 +69,18 @@ func parseOptions(args []string) (opts options, err error) {
 	if opts.workloads, err = choose(workloads, *only); err != nil {
 		return opts, err
 	}
-	opts.contenders, err = choose(contenders, *entrants)
-	return opts, err
+	if opts.contenders, err = choose(contenders, *entrants); err != nil {
+		return opts, err
+	}
+	opts.workloads = slices.DeleteFunc(opts.workloads, func(w workload) bool { return len(w.entrants(opts.contenders)) == 0 })
+	if len(opts.workloads) == 0 {
+		return opts, fmt.Errorf("these workloads are for %s alone: add it to -contenders", subject)
+	}
+	// A peer with nothing to do need not be installed.
+	opts.contenders = slices.DeleteFunc(opts.contenders, func(c contender) bool {
+		return c.name != subject && !slices.ContainsFunc(opts.workloads, func(w workload) bool { return !w.hasGoal() })
+	})
+	return opts, nil
 }
 
 func run(ctx context.Context, opts options) error {
@@ -91,10 +102,11 @@ func run(ctx context.Context, opts options) error {
 	results := newReport(opts, rig.version)
 	var failures []error
 	for _, w := range opts.workloads {
+		entrants := w.entrants(opts.contenders)
 		for repeat := range opts.repeats {
 			// Going first may cost something, so the contenders take turns at it.
-			first := repeat % len(opts.contenders)
-			for _, c := range slices.Concat(opts.contenders[first:], opts.contenders[:first]) {
+			first := repeat % len(entrants)
+			for _, c := range slices.Concat(entrants[first:], entrants[:first]) {
 				measured, err := runTrial(ctx, rig, w, c, opts.scale)
 				if ctx.Err() != nil {
 					return ctx.Err()

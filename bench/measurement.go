@@ -53,6 +53,15 @@ func (u usage) since(earlier usage) usage {
 	return u
 }
 
+// plus adds the processor time of an earlier stretch, and keeps the higher peak.
+func (u usage) plus(earlier usage) usage {
+	for i := range u {
+		before, _ := earlier.of(u[i].name)
+		u[i].cpu, u[i].peakRSS = u[i].cpu+before.cpu, max(u[i].peakRSS, before.peakRSS)
+	}
+	return u
+}
+
 func (u usage) of(name string) (processUsage, bool) {
 	i := slices.IndexFunc(u, func(p processUsage) bool { return p.name == name })
 	if i < 0 {

@@ -40,9 +40,41 @@ func (r *report) summary(w workload, contender string) measurement {
 
 func (r *report) markdown() string {
 	return fmt.Sprintf("PostgreSQL %s, %d cores, scale %g, median of %d. Each figure's target was checked to equal its source.\n"+
-		"A ratio is the peer's time over %s's: above 1, %[5]s is faster.\n\n%s\n"+
+		"A ratio is the peer's or the baseline's time over %s's: above 1, %[5]s is faster.\n\n%s%s"+
 		"CPU seconds while the clock ran, and peak resident memory:\n\n%s",
-		r.postgresVersion, runtime.NumCPU(), r.scale, r.repeats, subject, markdownTable(r.timingRows()), markdownTable(r.usageRows()))
+		r.postgresVersion, runtime.NumCPU(), r.scale, r.repeats, subject, section(r.timingRows()), section(r.goalRows()), markdownTable(r.usageRows()))
+}
+
+// section is a table and a blank line, or nothing if there is only a header.
+func section(rows [][]string) string {
+	if len(rows) == 1 {
+		return ""
+	}
+	return markdownTable(rows) + "\n"
+}
+
+func (r *report) goalRows() [][]string {
+	rows := [][]string{{"Workload", subject, "Baseline", "Ratio", "Goal"}}
+	for _, w := range r.workloads {
+		if !w.hasGoal() {
+			continue
+		}
+		for i, label := range r.labels(w) {
+			baseline, ratio := absent, absent
+			if w.baseline != nil {
+				baseline, ratio = w.baseline.name+" "+r.time(w, w.baseline.name, i), r.ratio(w.baseline.name, i, []workload{w})
+			}
+			rows = append(rows, []string{strings.TrimSpace(w.name + " " + label), r.time(w, subject, i), baseline, ratio, w.goal})
+		}
+	}
+	return rows
+}
+
+func (r *report) time(w workload, contender string, timing int) string {
+	if timings := r.summary(w, contender).timings; timings != nil {
+		return formatDuration(timings[timing].value)
+	}
+	return absent
 }
 
 func (r *report) timingRows() [][]string {
@@ -56,14 +88,13 @@ func (r *report) timingRows() [][]string {
 	rows := [][]string{header}
 	var catchUps []workload
 	for _, w := range r.workloads {
+		if w.hasGoal() {
+			continue
+		}
 		for i, label := range r.labels(w) {
 			row := []string{strings.TrimSpace(w.name + " " + label)}
 			for _, c := range r.contenders {
-				cell := absent
-				if timings := r.summary(w, c.name).timings; timings != nil {
-					cell = formatDuration(timings[i].value)
-				}
-				row = append(row, cell)
+				row = append(row, r.time(w, c.name, i))
 			}
 			rows = append(rows, append(row, r.ratios(i, w)...))
 		}
@@ -93,7 +124,7 @@ func (r *report) peers() (names []string) {
 
 // labels names the timings of a workload that at least one contender finished.
 func (r *report) labels(w workload) (labels []string) {
-	for _, c := range r.contenders {
+	for _, c := range w.entrants(r.contenders) {
 		for _, t := range r.summary(w, c.name).timings {
 			labels = append(labels, t.label)
 		}
@@ -129,7 +160,7 @@ func (r *report) usageRows() [][]string {
 	var rows [][]string
 	var usages []usage
 	for _, w := range r.workloads {
-		for _, c := range r.contenders {
+		for _, c := range w.entrants(r.contenders) {
 			u := r.summary(w, c.name).usage
 			rows, usages = append(rows, []string{w.name, c.name}), append(usages, u)
 			for _, p := range u {

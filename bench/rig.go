@@ -81,9 +81,14 @@ func startRig(ctx context.Context, opts options) (_ *rig, err error) {
 		}
 		r.onClose(r.kafka.Close)
 	}
-	for _, c := range opts.contenders {
-		if r.replicators[c.name], err = c.install(ctx, r, opts); err != nil {
-			return nil, fmt.Errorf("set up %s: %w", c, err)
+	for _, w := range opts.workloads {
+		for _, c := range w.entrants(opts.contenders) {
+			if r.replicators[c.name] != nil {
+				continue
+			}
+			if r.replicators[c.name], err = c.install(ctx, r, opts); err != nil {
+				return nil, fmt.Errorf("set up %s: %w", c, err)
+			}
 		}
 	}
 

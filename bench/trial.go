@@ -22,7 +22,8 @@ type trial struct {
 	name           string // of both databases, and the prefix of slots, topics and log files
 	scale          scale
 	data           dataset
-	targetHolds    contents // at first
+	targetHolds    contents    // at first
+	rules          *routeRules // nil for a plain copy
 	source, target database
 	pipeline       pipeline
 }
@@ -35,6 +36,9 @@ func runTrial(ctx context.Context, r *rig, w workload, c contender, size scale) 
 		scale:       size,
 		data:        w.data(size),
 		targetHolds: c.targetFor(w),
+	}
+	if c.name == subject {
+		t.rules = w.rules
 	}
 	var result measurement
 	err := t.setUp(ctx, r.replicators[c.name])
@@ -87,6 +91,9 @@ func (t *trial) measure(ctx context.Context, w workload) (measurement, error) {
 func (t *trial) verify(ctx context.Context) error {
 	if err := t.pipeline.stop(ctx); err != nil {
 		return err
+	}
+	if t.rules != nil {
+		return t.rules.verify(ctx, t)
 	}
 	differences, err := sandbox.Diff(ctx, t.source.url, t.target.url)
 	if len(differences) > 0 {
@@ -153,7 +160,7 @@ func (t *trial) sameAsSource(ctx context.Context, gauges ...string) (string, err
 	condition := "CASE"
 	for _, gauge := range gauges {
 		var reading int64
-		if err := t.source.QueryRow(ctx, gauge).Scan(&reading); err != nil {
+		if err := t.source.QueryRow(ctx, t.rules.narrow(gauge)).Scan(&reading); err != nil {
 			return "", fmt.Errorf("%s: %w", gauge, err)
 		}
 		condition += fmt.Sprintf(" WHEN (%s) IS DISTINCT FROM %d THEN false", gauge, reading)

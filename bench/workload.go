@@ -1,6 +1,9 @@
 package main
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 var (
 	loadWorkload    = workload{name: "load", peersStartWith: schemaOnly, data: loadData, measure: measureLoad}
@@ -10,12 +13,22 @@ var (
 	bulkWorkload    = backlogWorkload("bulk", backlogOrders, bulkBacklog)
 	latencyWorkload = workload{name: "latency", data: bankData, measure: measureLatency}
 
-	workloads = []workload{loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload}
+	rulesWorkload = workload{name: "rules", data: loadData, measure: measureRules, rules: orderRules,
+		goal: "a ratio of 0.80 or more", baseline: &plainRoute}
+	reloadWorkload = workload{name: "reload", data: reloadData, measure: measureReload,
+		goal: "a lag under 2 s but for the rejoin"}
+	tablesWorkload = workload{name: "tables", data: smallTables, measure: measureTables,
+		goal: "a ratio above 0.50", baseline: &pgDump}
+
+	workloads = []workload{
+		loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload,
+		rulesWorkload, reloadWorkload, tablesWorkload,
+	}
 	// warmUps cover both datasets, and both copying and streaming.
 	warmUps = []workload{loadWorkload, bankWorkload}
 )
 
-// workload is one job that every contender is given.
+// workload is one job that the contenders are given.
 type workload struct {
 	name string
 	// peersStartWith, if set, says that the first copy is timed, and what those who copy no schema are given.
@@ -25,6 +38,25 @@ type workload struct {
 	data    func(scale) dataset
 	// measure gets a pipeline that has never run, and returns once the target has everything.
 	measure func(context.Context, *trial) (measurement, error)
+
+	// goal, if set, keeps the peers out: the subject is held to it, against baseline if there is one.
+	goal     string
+	baseline *contender
+	rules    *routeRules // for the subject alone
+}
+
+func (w workload) hasGoal() bool { return w.goal != "" }
+
+// entrants returns who does the workload, given the contenders chosen for the run.
+func (w workload) entrants(chosen []contender) []contender {
+	if !w.hasGoal() {
+		return chosen
+	}
+	entrants := slices.DeleteFunc(slices.Clone(chosen), func(c contender) bool { return c.name != subject })
+	if len(entrants) > 0 && w.baseline != nil {
+		entrants = append(entrants, *w.baseline)
+	}
+	return entrants
 }
 
 func (w workload) String() string { return w.name }

@@ -23,6 +23,23 @@ const (
 
 // measureLatency times single-row commits until they show in the target, beside a steady load.
 func measureLatency(ctx context.Context, t *trial) (measurement, error) {
+	return underPgbench(ctx, t, func() (measurement, error) {
+		before := t.usage()
+		count := max(t.scale, 0.2).of(1000)
+		delays, err := probe(ctx, t, func(done int) bool { return done < count })
+		if err != nil {
+			return measurement{}, err
+		}
+		slices.Sort(delays)
+		return measurement{
+			timings: []timing{{"median", percentile(delays, 50)}, {"p99", percentile(delays, 99)}},
+			usage:   t.usage().since(before),
+		}, nil
+	})
+}
+
+// underPgbench measures a streaming pipeline beside a steady load, and then lets the target drain.
+func underPgbench(ctx context.Context, t *trial, measure func() (measurement, error)) (measurement, error) {
 	if err := t.startStreaming(ctx); err != nil {
 		return measurement{}, err
 	}
@@ -39,17 +56,10 @@ func measureLatency(ctx context.Context, t *trial) (measurement, error) {
 		return measurement{}, err
 	}
 
-	before := t.usage()
-	delays, err := probe(ctx, t.source, t.target, max(t.scale, 0.2).of(1000))
+	result, err := measure()
 	if err != nil {
 		return measurement{}, err
 	}
-	slices.Sort(delays)
-	result := measurement{
-		timings: []timing{{"median", percentile(delays, 50)}, {"p99", percentile(delays, 99)}},
-		usage:   t.usage().since(before),
-	}
-
 	select {
 	case <-pgbench.Done():
 		return measurement{}, fmt.Errorf("pgbench stopped early: %s", pgbench.Output())
@@ -66,19 +76,19 @@ func measureLatency(ctx context.Context, t *trial) (measurement, error) {
 	return result, t.target.await(ctx, drained)
 }
 
-// probe commits count rows and returns how long each took to show in the target. The writer
-// does not wait for the reader, so a stall counts against every commit that it delays.
-func probe(ctx context.Context, source, target database, count int) ([]time.Duration, error) {
+// probe commits rows while more says so, and returns how long each took to show in the target.
+// The writer does not wait for the reader, so a stall counts against every commit that it delays.
+func probe(ctx context.Context, t *trial, more func(done int) bool) ([]time.Duration, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	commits := make(chan time.Time, count)
+	commits := make(chan time.Time, 2*t.rig.timeout/meanProbeGap)
 	group.Go(func() error {
 		defer close(commits)
-		for id := 1; id <= count; id++ {
+		for id := 1; more(id - 1); id++ {
 			// Random gaps cannot fall into step with a contender's own timer.
 			if err := sleep(ctx, rand.N(2*meanProbeGap)); err != nil {
 				return err
 			}
-			if _, err := source.Exec(ctx, "INSERT INTO probes VALUES ($1)", id); err != nil {
+			if _, err := t.source.Exec(ctx, "INSERT INTO probes VALUES ($1)", id); err != nil {
 				return err
 			}
 			commits <- time.Now()
@@ -92,7 +102,7 @@ func probe(ctx context.Context, source, target database, count int) ([]time.Dura
 		var seenAt time.Time
 		for committed := range commits {
 			for id := len(delays) + 1; newest < id; {
-				if err := target.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM probes").Scan(&newest); err != nil {
+				if err := t.target.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM probes").Scan(&newest); err != nil {
 					return err
 				}
 				if seenAt = time.Now(); newest < id {
