@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
 )
 
 // A table that readers rely on is reloaded through a staging table, whose rows then replace
@@ -90,7 +91,10 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 		}
 	}
 	statements = append(append(statements, after...), "DROP TABLE "+staging)
-	if err := w.exec(ctx, strings.Join(statements, ";\n")); err != nil {
+	if err := w.exec(ctx, strings.Join(statements, ";\n")); len(before) > 0 && retry.IsFinal(err) {
+		return fmt.Errorf("the table cannot take its new definition, and keeps its old rows: drop what is in the way, "+
+			"or the table itself, and start again: %w", err)
+	} else if err != nil {
 		return err
 	}
 	table.Form = table.Incoming
