@@ -24,24 +24,69 @@ type schemaChange struct {
 
 func (e *schemaChange) commit() offsets.LSN { return e.at }
 
-// Error does not offer a rename, which would leave the names of the table's indexes taken.
 func (e *schemaChange) Error() string {
 	return fmt.Sprintf("table %s changed at the source (%s; seen at %s), and schema changes are not replicated: "+
-		"drop the table on the target, or move it to another schema to keep it, and start again, and it is copied afresh", e.name, e.what, e.at)
+		"run `millrace instantiate %[1]s` and start again, and it is loaded again in place", e.name, e.what, e.at)
+}
+
+// Kind says what is wrong with a change. It is empty if the fault is not the row's, such as a missing privilege.
+type Kind string
+
+// The kinds of error, as users see them.
+const (
+	MissingRow    Kind = "missing row"
+	DuplicateKey  Kind = "duplicate key"
+	RejectedValue Kind = "rejected value"
+	OldDiffers    Kind = "old values differ"
+	// Behind is a transaction with no error of its own, which follows a parked one.
+	Behind Kind = "behind"
+)
+
+// Rejection says that the target refused a write, and will refuse it again.
+type Rejection struct {
+	Kind       Kind
+	Cause      error
+	Constraint string // the one that a duplicate key breaks
+}
+
+func (r *Rejection) Error() string { return r.Cause.Error() }
+
+// adding returns the same rejection with more to say.
+func (r *Rejection) adding(more string) *Rejection {
+	return &Rejection{Kind: r.Kind, Cause: fmt.Errorf("%w; %s", r.Cause, more), Constraint: r.Constraint}
+}
+
+// Reason is why a transaction is parked.
+type Reason struct {
+	Kind    Kind
+	Table   lcr.Name
+	Message string
 }
 
 // misfit is the one change that the target refuses.
 type misfit struct {
-	change fold.Change
-	cause  error
+	change    fold.Change
+	rejection *Rejection
+	source    lcr.Name // of its table, as commands take it
 }
 
 func (e *misfit) commit() offsets.LSN { return e.change.Commit }
 
+func (e *misfit) reason() Reason {
+	return Reason{e.rejection.Kind, e.change.Table.Name, fmt.Sprintf("%s: %v", describe(&e.change), e.rejection)}
+}
+
 func (e *misfit) Error() string {
-	return fmt.Sprintf("the %s of %s%s, committed at %s, does not fit the target: %v; nothing is lost: "+
-		"mend the target and start again, or drop the table there to have it copied afresh",
-		e.change.Op, e.change.Table.Name, describeRow(&e.change), e.change.Commit, e.cause)
+	what := fmt.Sprintf("%s, committed at %s, does not fit the target: %v; nothing is lost: mend the target and start again",
+		describe(&e.change), e.change.Commit, e.rejection)
+	if e.rejection.Kind == "" {
+		return what
+	}
+	return fmt.Sprintf("%s: %s, or run `millrace instantiate %s` to load the table again, or set on_error: queue", e.rejection.Kind, what, e.source)
+}
+
+func describe(change *fold.Change) string {
+	return fmt.Sprintf("the %s of %s%s", change.Op, change.Table.Name, describeRow(change))
 }
 
 // describeRow names a change's row by its key or, without one, by all its values.

@@ -80,11 +80,6 @@ type Furnishing struct {
 // Step is work that commits by itself.
 type Step func(ctx context.Context, on Session) error
 
-// Rejection says that the target refused a write, and will refuse it again.
-type Rejection struct{ Cause error }
-
-func (r *Rejection) Error() string { return r.Cause.Error() }
-
 // State is what a target remembers of a route.
 type State struct {
 	Progress *Progress // nil before the first inventory

@@ -4,7 +4,8 @@
 // each table as the changes would, one by one. A row is followed by identity,
 // not by key, so a key change keeps the values that the source did not resend.
 // Not claimed: that unique indexes accept the steps between. A target that
-// refuses a Net is given the changes again in shorter runs.
+// refuses a Net is given the changes again in shorter runs. For a Strict table,
+// the Net also lists what the target would have seen on the way.
 package fold
 
 import (
@@ -19,6 +20,16 @@ type Table struct {
 	*lcr.Table
 	Written []lcr.Column
 	Key     []int // indexes into Written, rising; empty if the table is a multiset
+
+	Handling
+	// Strict has a Net show the errors that folding would hide.
+	Strict bool
+}
+
+// Handling is what a route's rules say of one table's changes.
+type Handling struct {
+	CompareOld                 bool
+	ApplyHandler, ErrorHandler string // functions in the target
 }
 
 // NewTable prepares a definition.
@@ -43,6 +54,14 @@ type Change struct {
 	Old, New lcr.Row
 }
 
+// After returns the row as an insert or update leaves it. A value is Unchanged only if the source did not send it.
+func (c *Change) After() lcr.Row {
+	if c.Op != lcr.Update {
+		return c.New
+	}
+	return lcr.Row(nil).AppendMerged(c.Old, c.New)
+}
+
 // Update finds a row by the key in Old and sets the values of New that are not Unchanged.
 type Update struct {
 	Old, New lcr.Row
@@ -56,6 +75,16 @@ type Net struct {
 	Deletes  []lcr.Row
 	Updates  []Update
 	Inserts  []lcr.Row
+
+	// Calls are for the table's apply handler, in place of all the above.
+	Calls []Change
+	// Blind waives the table's CompareOld.
+	Blind bool
+
+	// Only a Strict table has these.
+	Passing []Update  // states that rows had for a while, each as New over Old
+	Vacated []lcr.Row // rows whose keys were held for a while, and must be free afterwards
+	Lossy   bool      // the truncate wiped out earlier changes, of which nothing is known
 }
 
 // folder follows one table's rows.
@@ -65,19 +94,24 @@ type folder interface {
 }
 
 // Fold returns the effect of changes on each table that they touch.
+// Those for apply handlers come last, unfolded and in order.
 func Fold(changes []Change) []Net {
 	var (
-		nets    []Net
-		folders []folder
-		rows    arena
+		nets, calls []Net
+		folders     []folder
+		rows        arena
 	)
 	slots := map[*Table]int{}
 	var last *Table
 	slot := 0
 	for i := range changes {
 		change := &changes[i]
+		if change.Table.ApplyHandler != "" {
+			calls = addCall(calls, change)
+			continue
+		}
+		known := true
 		if change.Table != last {
-			var known bool
 			if slot, known = slots[change.Table]; !known {
 				slot = len(nets)
 				slots[change.Table] = slot
@@ -86,6 +120,7 @@ func Fold(changes []Change) []Net {
 			last = change.Table
 		}
 		if change.Op == lcr.Truncate {
+			nets[slot].Lossy = known && change.Table.Strict
 			nets[slot].Truncate, folders[slot] = true, newFolder(change.Table, &rows)
 			continue
 		}
@@ -94,12 +129,21 @@ func Fold(changes []Change) []Net {
 	for i := range nets {
 		folders[i].finish(&nets[i])
 	}
+	return append(nets, calls...)
+}
+
+func addCall(nets []Net, change *Change) []Net {
+	if len(nets) == 0 || nets[len(nets)-1].Table != change.Table {
+		nets = append(nets, Net{Table: change.Table})
+	}
+	last := &nets[len(nets)-1]
+	last.Calls = append(last.Calls, *change)
 	return nets
 }
 
 func newFolder(table *Table, rows *arena) folder {
 	if len(table.Key) == 0 {
-		return &multiset{arena: rows}
+		return &multiset{arena: rows, strict: table.Strict}
 	}
-	return &keyed{key: table.Key, arena: rows, live: map[string]int32{}}
+	return &keyed{key: table.Key, arena: rows, strict: table.Strict, live: map[string]int32{}}
 }

@@ -14,6 +14,10 @@ type keyed struct {
 	arena *arena
 	lives []life
 	live  map[string]int32 // by current key
+
+	strict  bool
+	passing []Update
+	left    []lcr.Row // rows as they gave up a key
 }
 
 func (k *keyed) add(change *Change) {
@@ -29,6 +33,12 @@ func (k *keyed) add(change *Change) {
 		k.lives = append(k.lives, life{origin: change.Old})
 	}
 	row := &k.lives[at]
+	if known && k.strict {
+		k.passing = append(k.passing, Update{Old: change.Old, New: row.now})
+		if change.Op == lcr.Delete || k.setsKey(change.New) {
+			k.left = append(k.left, change.Old)
+		}
+	}
 	if change.Op == lcr.Delete {
 		row.now = nil
 		delete(k.live, key)
@@ -85,6 +95,12 @@ func (k *keyed) setsKey(row lcr.Row) bool {
 }
 
 func (k *keyed) finish(net *Net) {
+	net.Passing = k.passing
+	for _, row := range k.left {
+		if _, taken := k.live[k.keyOf(row)]; !taken {
+			net.Vacated = append(net.Vacated, row)
+		}
+	}
 	for _, row := range k.lives {
 		switch {
 		case row.origin != nil && row.now != nil:

@@ -21,6 +21,8 @@ type shape struct {
 	columns []column // as Table.Written
 	// statements caches SQL, by a code for what it does.
 	statements map[string]string
+
+	applyHandler, errorHandler *handler // nil if the table has none
 }
 
 type column struct {

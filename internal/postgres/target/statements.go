@@ -38,11 +38,14 @@ func (in *input) next(element string) string {
 
 func (in *input) value(c *column) string { return in.next("text") + "::" + c.Cast }
 
+// stored is a value as the column would keep it, padded or with its scale, for comparing by text.
+func (in *input) stored(c *column) string { return in.next("text") + "::" + c.Type }
+
 // values takes every column. A table without any gets one array, for the number of rows.
-func (in *input) values(s *shape) string {
+func (in *input) values(s *shape, value func(*column) string) string {
 	values := make([]string, len(s.columns))
 	for i := range s.columns {
-		values[i] = in.value(&s.columns[i])
+		values[i] = value(&s.columns[i])
 	}
 	if len(values) == 0 {
 		in.next("text")
@@ -89,7 +92,7 @@ func (s *shape) insertInto() string {
 // insertStatement takes each column.
 func (s *shape) insertStatement() string {
 	var in input
-	values := in.values(s)
+	values := in.values(s, in.value)
 	return fmt.Sprintf("%s SELECT %s FROM %s", s.insertInto(), values, &in)
 }
 
@@ -102,7 +105,7 @@ func (s *shape) deleteStatement() string {
 	}
 	// Rows are matched by their text, since = is missing or too loose for many types. One pass
 	// finds every copy (IS TRUE forces a hashed lookup), and as many go as the input has.
-	values := in.values(s)
+	values := in.values(s, in.stored)
 	stored := make([]string, len(s.columns))
 	for i, c := range s.columns {
 		stored[i] = "t." + c.quoted
@@ -116,6 +119,35 @@ func (s *shape) deleteStatement() string {
 				SELECT t.ctid, ROW(%[4]s)::text COLLATE "C" FROM ONLY %[1]s t
 				WHERE (ROW(%[4]s)::text COLLATE "C" IN (SELECT image FROM gone)) IS TRUE) copies
 			GROUP BY image))`, s.name, values, &in, strings.Join(stored, ", "))
+}
+
+// findStatement takes each column of the key.
+func (s *shape) findStatement() string {
+	var in input
+	match := in.keyMatch(s)
+	return fmt.Sprintf("SELECT FROM ONLY %s t, %s WHERE %s", s.name, &in, match)
+}
+
+// compareStatement takes what updateStatement does, and locks the rows that have those values already.
+func (s *shape) compareStatement(uses []use) string {
+	var in input
+	terms := []string{in.keyMatch(s)}
+	var optional []int
+	for i := range s.columns {
+		if c := &s.columns[i]; takesValue(uses[i]) {
+			if uses[i] == bySome {
+				optional = append(optional, len(terms))
+			}
+			terms = append(terms, fmt.Sprintf(`ROW(t.%s)::text COLLATE "C" = ROW(%s)::text`, c.quoted, in.stored(c)))
+		}
+	}
+	if optional != nil {
+		flags := in.next("bytea")
+		for flag, at := range optional {
+			terms[at] = fmt.Sprintf("CASE WHEN pg_catalog.get_byte(%s, %d) = 1 THEN %s ELSE true END", flags, flag, terms[at])
+		}
+	}
+	return fmt.Sprintf("SELECT FROM ONLY %s t, %s WHERE %s FOR NO KEY UPDATE OF t", s.name, &in, strings.Join(terms, " AND "))
 }
 
 // updateStatement takes each column of the key, then each column that any row
@@ -151,7 +183,7 @@ func (s *shape) updateStatement(uses []use) string {
 	}
 	switch {
 	case len(assignments) == 0:
-		return fmt.Sprintf("SELECT FROM ONLY %s t, %s WHERE %s", s.name, &in, match)
+		return s.findStatement()
 	case reinsert: // UPDATE cannot assign such a column.
 		return fmt.Sprintf("WITH moved AS (DELETE FROM ONLY %s t USING %s WHERE %s RETURNING %s) %s SELECT * FROM moved",
 			s.name, &in, match, strings.Join(values, ", "), s.insertInto())

@@ -2,15 +2,12 @@ package target
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/fold"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -39,15 +36,31 @@ var binaryFormat = []int16{1}
 type pipeline struct {
 	*writer
 	batch    pgconn.Batch
-	expected []int
+	expected []expectation
 }
 
-const anyCount = -1
-
 func (w *writer) Write(ctx context.Context, nets []fold.Net) error {
+	if slices.ContainsFunc(nets, func(net fold.Net) bool { return net.Lossy }) {
+		return hidden
+	}
 	if err := w.ready(ctx, nets); err != nil {
 		return err
 	}
+	limits, err := w.readLimits(ctx, nets)
+	if err != nil {
+		return err
+	}
+	return w.allOrNothing(ctx, func(p *pipeline) error {
+		err := p.truncate(ctx, nets)
+		for i := 0; i < len(nets) && err == nil; i++ {
+			err = p.add(ctx, w.shapes[nets[i].Table], &nets[i], limits[i])
+		}
+		return err
+	})
+}
+
+// allOrNothing sends what fill gathers. If the target refuses that, it is undone and the error is a Rejection.
+func (w *writer) allOrNothing(ctx context.Context, fill func(*pipeline) error) error {
 	// The first write of a transaction needs no savepoint.
 	start, end, undo := "BEGIN", "", "ROLLBACK"
 	if w.inTransaction() {
@@ -55,10 +68,7 @@ func (w *writer) Write(ctx context.Context, nets []fold.Net) error {
 	}
 	p := &pipeline{writer: w}
 	p.command(start)
-	err := p.truncate(ctx, nets)
-	for i := 0; i < len(nets) && err == nil; i++ {
-		err = p.add(ctx, w.shapes[nets[i].Table], &nets[i])
-	}
+	err := fill(p)
 	if err == nil {
 		err = p.send(ctx)
 	}
@@ -73,22 +83,20 @@ func (w *writer) Write(ctx context.Context, nets []fold.Net) error {
 	if undoErr := w.conn.PgConn().Exec(ctx, undo).Close(); undoErr != nil {
 		return undoErr
 	}
-	return &apply.Rejection{Cause: withDetail(err)}
+	return reject(err)
 }
 
 // ready reads the shapes that are new, and keeps the server's statements few and their plans fresh.
-func (w *writer) ready(ctx context.Context, nets []fold.Net) (err error) {
+func (w *writer) ready(ctx context.Context, nets []fold.Net) error {
 	var upkeep []string
 	if len(w.shapes) == 0 {
 		upkeep = append(upkeep, byIndex)
 	}
 	for i := range nets {
 		net := &nets[i]
-		w.unplanned += len(net.Inserts) + len(net.Updates) + len(net.Deletes)
-		if w.shapes[net.Table] == nil {
-			if w.shapes[net.Table], err = readShape(ctx, w.conn, net.Table); err != nil {
-				return err
-			}
+		w.unplanned += len(net.Inserts) + len(net.Updates) + len(net.Deletes) + len(net.Calls)
+		if err := w.learn(ctx, net.Table); err != nil {
+			return err
 		}
 	}
 	if w.unplanned > rowsPerPlan {
@@ -106,12 +114,30 @@ func (w *writer) ready(ctx context.Context, nets []fold.Net) (err error) {
 	return w.conn.PgConn().Exec(ctx, strings.Join(upkeep, ";")).Close()
 }
 
+func (w *writer) learn(ctx context.Context, table *fold.Table) error {
+	if w.shapes[table] != nil {
+		return nil
+	}
+	s, err := readShape(ctx, w.conn, table)
+	if err != nil {
+		return err
+	}
+	if s.applyHandler, err = readHandler(ctx, w.conn, s, table.ApplyHandler, false); err != nil {
+		return err
+	}
+	if s.errorHandler, err = readHandler(ctx, w.conn, s, table.ErrorHandler, true); err != nil {
+		return err
+	}
+	w.shapes[table] = s
+	return nil
+}
+
 func (p *pipeline) command(statement string) {
 	p.batch.ExecParams(statement, nil, nil, nil, nil)
 	p.expected = append(p.expected, anyCount)
 }
 
-func (p *pipeline) queue(ctx context.Context, statement string, params [][]byte, rows int) error {
+func (p *pipeline) queue(ctx context.Context, statement string, params [][]byte, want expectation) error {
 	name, known := p.prepared[statement]
 	if !known {
 		// If preparing fails, the savepoint must already be there.
@@ -125,8 +151,8 @@ func (p *pipeline) queue(ctx context.Context, statement string, params [][]byte,
 		p.prepared[statement] = name
 	}
 	p.batch.ExecPrepared(name, params, binaryFormat, nil)
-	p.expected = append(p.expected, rows)
-	if rows >= copyFrom {
+	p.expected = append(p.expected, want)
+	if want.rows >= copyFrom || len(p.expected) >= copyFrom {
 		return p.send(ctx) // The server can start, and the memory is free sooner.
 	}
 	return nil
@@ -140,38 +166,40 @@ func (p *pipeline) send(ctx context.Context) error {
 	var miscount error
 	for i := 0; results.NextResult(); i++ {
 		if tag, err := results.ResultReader().Close(); err == nil && miscount == nil && i < len(p.expected) {
-			miscount = checkCount(tag, p.expected[i])
+			miscount = p.expected[i].check(tag)
 		}
 	}
 	p.batch, p.expected = pgconn.Batch{}, p.expected[:0]
-	if err := results.Close(); err != nil {
+	// A wrong count came first, and may be what made a later statement fail.
+	if err := results.Close(); err != nil && (miscount == nil || !retry.IsFinal(err)) {
 		return err
 	}
 	return miscount
 }
 
-func checkCount(tag pgconn.CommandTag, want int) error {
-	switch got := int(tag.RowsAffected()); {
-	case want == anyCount || got == want:
-		return nil
-	case got == 0 && !tag.Insert():
-		return retry.Stopf("the row is missing")
-	default:
-		return retry.Stopf("it touched %d rows instead of %d", got, want)
+func (p *pipeline) add(ctx context.Context, s *shape, net *fold.Net, limits []limit) error {
+	if err := p.callHandler(ctx, s, net.Calls); err != nil {
+		return err
 	}
-}
-
-func (p *pipeline) add(ctx context.Context, s *shape, net *fold.Net) error {
-	width := len(s.columns)
+	if err := p.compareOld(ctx, s, net); err != nil {
+		return err
+	}
 	if n := len(net.Deletes); n > 0 {
-		if err := p.queue(ctx, s.cached([]byte("delete"), s.deleteStatement), rowParams(width, net.Deletes, s.Identifies), n); err != nil {
+		params := rowParams(len(s.columns), net.Deletes, s.Identifies)
+		if err := p.queue(ctx, s.cached([]byte("delete"), s.deleteStatement), params, expectation{n, rowMissing}); err != nil {
 			return err
 		}
 	}
 	if err := p.update(ctx, s, net.Updates); err != nil {
 		return err
 	}
-	return p.insert(ctx, s, net.Inserts)
+	if err := p.insert(ctx, s, net.Inserts); err != nil {
+		return err
+	}
+	if err := p.find(ctx, s, net.Vacated, expectation{0, hidden}); err != nil {
+		return err
+	}
+	return p.testPassing(ctx, s, net.Passing, limits)
 }
 
 func (p *pipeline) update(ctx context.Context, s *shape, updates []fold.Update) error {
@@ -191,7 +219,7 @@ func (p *pipeline) update(ctx context.Context, s *shape, updates []fold.Update) 
 		}
 	}
 	statement := s.cached(uses, func() string { return s.updateStatement(uses) })
-	return p.queue(ctx, statement, updateParams(s.Table, updates, uses), len(updates))
+	return p.queue(ctx, statement, updateParams(s.Table, updates, uses), expectation{len(updates), rowMissing})
 }
 
 func (p *pipeline) insert(ctx context.Context, s *shape, rows []lcr.Row) error {
@@ -200,7 +228,7 @@ func (p *pipeline) insert(ctx context.Context, s *shape, rows []lcr.Row) error {
 	}
 	if len(rows) < copyFrom {
 		params := rowParams(len(s.columns), rows, func(int) bool { return true })
-		return p.queue(ctx, s.cached([]byte("insert"), s.insertStatement), params, len(rows))
+		return p.queue(ctx, s.cached([]byte("insert"), s.insertStatement), params, expectation{rows: len(rows)})
 	}
 	if err := p.send(ctx); err != nil {
 		return err
@@ -237,21 +265,6 @@ func (w *writer) empty(ctx context.Context, tables ...lcr.Name) error {
 	err := w.conn.PgConn().Exec(ctx, "SAVEPOINT empty; TRUNCATE "+strings.Join(names, ", ")+"; RELEASE empty").Close()
 	if session.State(err) == notSupported {
 		err = w.conn.PgConn().Exec(ctx, "ROLLBACK TO empty; RELEASE empty; DELETE FROM "+strings.Join(names, "; DELETE FROM ")).Close()
-	}
-	return err
-}
-
-// withDetail adds what the server said beside its message, such as the key that is taken or the line of a COPY.
-func withDetail(err error) error {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		return err
-	}
-	const longest = 300
-	for _, detail := range []string{refusal.Detail, refusal.Where} {
-		if detail != "" {
-			err = fmt.Errorf("%w; %.*s", err, longest, strings.TrimSuffix(detail, "."))
-		}
 	}
 	return err
 }

@@ -1,0 +1,143 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// mender writes changes, and settles those that do not fit by an error handler or by overwriting.
+type mender struct {
+	policy  *Policy
+	session Session
+	settled map[settlement]int // since the last report
+}
+
+type settlement struct {
+	table lcr.Name
+	kind  Kind
+	how   string
+}
+
+// inOrder writes changes, whose fold is nets unless that is nil. It stops with a *misfit at one that cannot be settled.
+func (m *mender) inOrder(ctx context.Context, changes []fold.Change, nets []fold.Net) error {
+	return sweep(len(changes), func(from, to int) error {
+		if nets != nil && to-from == len(changes) {
+			return m.session.Write(ctx, nets)
+		}
+		return m.session.Write(ctx, fold.Fold(changes[from:to]))
+	}, func(at int, rejection *Rejection) error { return m.settle(ctx, &changes[at], rejection) })
+}
+
+func (m *mender) settle(ctx context.Context, change *fold.Change, rejection *Rejection) error {
+	kind := rejection.Kind
+	if kind != "" && change.Table.ErrorHandler != "" {
+		err := m.session.Handle(ctx, change, rejection)
+		failure, failed := errors.AsType[*Rejection](err)
+		if !failed {
+			m.count(change, kind, "the error handler settled changes that did not fit")
+			return err
+		}
+		rejection = rejection.adding("its error handler failed: " + failure.Error())
+		if failure.Kind == "" {
+			rejection.Kind = "" // The handler is broken, and has not judged the row.
+		}
+	}
+	// What an apply handler means by a row is its own affair.
+	if m.policy.OnError != onErrorOverwrite || change.Table.ApplyHandler != "" {
+		return &misfit{change: *change, rejection: rejection}
+	}
+	err := m.overwrite(ctx, *change, rejection)
+	if last, refused := errors.AsType[*Rejection](err); refused {
+		return &misfit{change: *change, rejection: last}
+	}
+	m.count(change, kind, "overwrote rows that did not fit")
+	return err
+}
+
+// overwrite removes one obstacle after another, until the change is written or meets a Rejection that has no cure.
+func (m *mender) overwrite(ctx context.Context, change fold.Change, rejection *Rejection) error {
+	for blind := false; ; {
+		switch {
+		case rejection.Kind == MissingRow && change.Op == lcr.Delete:
+			return nil
+		case rejection.Kind == MissingRow && change.Op == lcr.Update:
+			whole := change.After()
+			if slices.ContainsFunc(whole.Values(nil), func(v lcr.Value) bool { return v.Kind() == lcr.Unchanged }) {
+				return rejection.adding("it cannot be inserted, since the source did not send all its values")
+			}
+			change.Op, change.Old, change.New = lcr.Insert, nil, whole
+		case rejection.Kind == OldDiffers:
+			if blind = true; change.Op == lcr.Update {
+				change.New = restated(&change)
+			}
+		case rejection.Kind == DuplicateKey:
+			if evicted, err := m.session.Evict(ctx, &change, rejection.Constraint); err != nil {
+				return err
+			} else if !evicted {
+				return rejection
+			}
+		default:
+			return rejection
+		}
+		nets := fold.Fold([]fold.Change{change})
+		nets[0].Blind = blind
+		err := m.session.Write(ctx, nets)
+		var refused bool
+		if rejection, refused = errors.AsType[*Rejection](err); !refused {
+			return err
+		}
+	}
+}
+
+// restated is an update's new row, made to set every known value outside the key.
+func restated(change *fold.Change) (row lcr.Row) {
+	set := change.New.Values(nil)
+	for i, value := range change.After().Values(nil) {
+		if change.Table.Identifies(i) {
+			value = set[i]
+		}
+		row = append(row, value...)
+	}
+	return row
+}
+
+func (m *mender) count(change *fold.Change, kind Kind, how string) {
+	if m.settled == nil {
+		m.settled = map[settlement]int{}
+	}
+	m.settled[settlement{change.Table.Name, kind, how}]++
+}
+
+func (m *mender) report(ctx context.Context) {
+	for s, count := range m.settled {
+		zerolog.Ctx(ctx).Warn().Stringer("table", s.table).Str("kind", string(s.kind)).Int("count", count).Msg(s.how)
+	}
+	clear(m.settled)
+}
+
+// Replay writes a parked transaction, whose changes next gives in parts and then nil.
+// If one does not fit, nothing is written, and the Reason says why.
+func (p *Policy) Replay(ctx context.Context, session Session, next func() ([]fold.Change, error)) (*Reason, error) {
+	m := mender{policy: p, session: session}
+	err := session.Atomically(ctx, func() error {
+		for {
+			changes, err := next()
+			if err != nil || changes == nil {
+				return err
+			}
+			if err := m.inOrder(ctx, changes, nil); err != nil {
+				return err
+			}
+		}
+	})
+	if unfit, ok := errors.AsType[*misfit](err); ok {
+		return new(unfit.reason()), nil
+	}
+	return nil, err
+}
