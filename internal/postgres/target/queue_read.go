@@ -1,0 +1,119 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+// Queue is a route's parked transactions, as commands see them. It works beside a running apply.
+type Queue struct {
+	w      *writer
+	tables map[string]*fold.Table // by their id and stored shape
+}
+
+// ParkedTransaction is one entry of a Queue.
+type ParkedTransaction struct {
+	ID       int64      `json:"id"`
+	From     string     `json:"from"`
+	To       string     `json:"to"`
+	LSN      string     `json:"lsn"`
+	ParkedAt time.Time  `json:"parked_at"`
+	Kind     apply.Kind `json:"kind"`
+	Table    string     `json:"table"`
+	Error    string     `json:"error"`
+	Count    int64      `json:"change_count"`
+	Behind   *int64     `json:"behind"` // the last one that must go before it
+}
+
+// ParkedChange is one change of a ParkedTransaction. Its rows leave out what the source did not send or change.
+type ParkedChange struct {
+	Op    string             `json:"op"`
+	Table string             `json:"table"`
+	Old   map[string]*string `json:"old,omitempty"`
+	New   map[string]*string `json:"new,omitempty"`
+}
+
+// ErrNoQueue says that apply has never run on the target.
+var ErrNoQueue = errors.New("the target has no error queue")
+
+// OpenQueue connects to the target.
+func (t *Target) OpenQueue(ctx context.Context) (*Queue, error) {
+	conn, err := t.connect(ctx, session.Settings{"plan_cache_mode": writing["plan_cache_mode"]})
+	if err != nil {
+		return nil, err
+	}
+	installed, err := hasQueue(ctx, conn)
+	if err == nil && !installed {
+		err = ErrNoQueue
+	}
+	if err == nil {
+		_, err = conn.Exec(ctx, byIndex)
+	}
+	if err != nil {
+		session.Close(conn)
+		return nil, err
+	}
+	return &Queue{w: newWriter(t, conn), tables: map[string]*fold.Table{}}, nil
+}
+
+// Close ends the connection.
+func (q *Queue) Close() { q.w.Close() }
+
+// blocker finds the last transaction before p that shares a row with it, or a table that either truncates.
+// Within a table, ids are in source order.
+var blocker = `(
+	SELECT max(e.id) FROM millrace.parked_keys k, LATERAL (
+		(SELECT * FROM millrace.parked_keys
+			WHERE route = k.route AND table_id = k.table_id AND key = k.key AND id < k.id ORDER BY id DESC LIMIT 1)
+		UNION ALL (SELECT * FROM millrace.parked_keys
+			WHERE route = k.route AND table_id = k.table_id AND key = 0 AND id < k.id ORDER BY id DESC LIMIT 1)
+		UNION ALL SELECT * FROM millrace.parked_keys WHERE k.key = 0 AND route = k.route AND table_id = k.table_id AND id < k.id) e
+	WHERE k.id = p.id AND ` + stillDue("e") + `)`
+
+// dueTables are those tables of the parked transaction p whose changes are not obsolete.
+var dueTables = `ARRAY(SELECT k.table_id FROM (SELECT p.route, p.commit_lsn, jsonb_object_keys(p.shapes)::bigint AS table_id) k WHERE ` + stillDue("k") + ")"
+
+// dueChanges selects from the changes c of the parked transaction $1.
+var dueChanges = "FROM millrace.parked_changes c WHERE c.id = $1 AND c.table_id = ANY ((SELECT " + dueTables + " FROM millrace.parked p WHERE id = $1)::bigint[])"
+
+var listParked = `
+	SELECT id, commit_lsn::text, parked_at, kind, table_name, error,
+		(SELECT count(*) FROM millrace.parked_changes WHERE id = p.id AND table_id = ANY ((SELECT ` + dueTables + `)::bigint[])), ` + blocker + `
+	FROM millrace.parked p WHERE route = $1 AND ` + anyDue
+
+// List visits the transactions in source order: all of them, or those with these ids.
+func (q *Queue) List(ctx context.Context, ids []int64, visit func(ParkedTransaction) error) error {
+	query, args := listParked, []any{q.w.route()}
+	if ids != nil {
+		query, args = query+" AND id = ANY ($2)", append(args, ids)
+	}
+	p := ParkedTransaction{From: q.w.From, To: q.w.Site}
+	rows, _ := q.w.conn.Query(ctx, query+" ORDER BY p.commit_lsn, id", args...)
+	_, err := pgx.ForEachRow(rows, []any{&p.ID, &p.LSN, &p.ParkedAt, &p.Kind, &p.Table, &p.Error, &p.Count, &p.Behind}, func() error {
+		p.ParkedAt = p.ParkedAt.UTC()
+		return visit(p)
+	})
+	if err != nil {
+		return fmt.Errorf("read the error queue of site %s: %w", q.w.Site, err)
+	}
+	return nil
+}
+
+// Changes visits one transaction's changes in source order.
+func (q *Queue) Changes(ctx context.Context, id int64, visit func(ParkedChange) error) error {
+	var c ParkedChange
+	rows, _ := q.w.conn.Query(ctx, "SELECT op, table_name, old_row, new_row "+dueChanges+" ORDER BY place", id)
+	_, err := pgx.ForEachRow(rows, []any{&c.Op, &c.Table, &c.Old, &c.New}, func() error {
+		defer func() { c = ParkedChange{} }()
+		return visit(c)
+	})
+	return err
+}
