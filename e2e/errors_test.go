@@ -261,3 +261,10 @@ func TestKeylessRowsAreFoundInWiderColumns(t *testing.T) {
 	p.wait()
 	p.target.require("TABLE prices", "1.5000")
 }
+
+// Nothing may be parked or compared unequal merely for its type, nor lost by a strict fold.
+func TestRowsUnderAPolicy(t *testing.T) {
+	testCases(t, readCases(t, "*"), func(p *pipeline) {
+		p.routes[0]["on_error"], p.routes[0]["compare_old"] = "queue", true
+	}, "backlog")
+}

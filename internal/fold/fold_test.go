@@ -59,7 +59,9 @@ func newModel(random *rand.Rand) *model {
 	for _, name := range shape.columns {
 		definition.Columns = append(definition.Columns, lcr.Column{Name: string(name)})
 	}
-	return &model{Table: NewTable(definition), keyOnly: random.IntN(2) == 0}
+	m := &model{Table: NewTable(definition), keyOnly: random.IntN(2) == 0}
+	m.Strict = random.IntN(2) == 0
+	return m
 }
 
 func (m *model) find(rows []row, wanted row) int {
