@@ -79,7 +79,16 @@ type Capture struct {
 }
 
 // Run returns nil when ctx ends, or an error that needs a person.
-func (c *Capture) Run(ctx context.Context) error { return retry.Loop(ctx, c.attempt) }
+func (c *Capture) Run(ctx context.Context) error {
+	return retry.Loop(ctx, func(ctx context.Context) error {
+		for {
+			if err := c.attempt(ctx); !errors.Is(err, errStale) {
+				return err
+			}
+			zerolog.Ctx(ctx).Info().Msg("a table with dropped or masked columns is new or has changed: reading its definition")
+		}
+	})
+}
 
 func (c *Capture) attempt(ctx context.Context) error {
 	topics, err := trail.Open(ctx, c.Topics)
@@ -110,7 +119,7 @@ func (c *Capture) attempt(ctx context.Context) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	out := newWriter(ctx, topics, origin)
-	group.Go(func() error { return log.Read(ctx, out) })
+	group.Go(func() error { return log.Read(ctx, veiled(out, c.Veil, origin)) })
 	group.Go(func() error { return c.keepWatching(ctx) })
 	group.Go(func() error { return c.keepConfirming(ctx, log, out) })
 	return group.Wait()

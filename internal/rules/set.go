@@ -1,102 +1,139 @@
 package rules
 
 import (
-	"errors"
-	"time"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/millrace-db/millrace/internal/expr"
 	"github.com/millrace-db/millrace/internal/lcr"
-	"github.com/millrace-db/millrace/internal/selection"
 )
 
-// ErrWithheld says that rows were written to Kafka without a column that the route needs.
-var ErrWithheld = errors.New("it was kept out of Kafka under other rules")
-
 // Set is a route's rules. The zero Set changes nothing.
-type Set struct{ rules []Rule }
-
-// NewSet returns a route's rules. Only a hash needs maskKey.
-func NewSet(rules []Rule, maskKey string) (Set, error) { return Set{rules}, nil }
-
-// Digest changes when the rules give a table other rows or another shape. It is empty if they leave it alone.
-func (s Set) Digest(lcr.Listing) string { return "" }
-
-// TargetName is a table's name on the target.
-func (s Set) TargetName(listing lcr.Listing) lcr.Name { return listing.Name }
-
-// Check plans every table of a route, and refuses what shows only across tables.
-func (s Set) Check(listings []lcr.Listing, defs []lcr.Table, site string) error { return nil }
-
-// Plan is what the rules make of one table.
-type Plan struct{ Target *lcr.Table }
-
-// Plan applies the rules to a table of the source site.
-func (s Set) Plan(listing lcr.Listing, def *lcr.Table, site string) (*Plan, error) {
-	if len(s.rules) > 0 {
-		return nil, errors.New("rules are not supported yet")
-	}
-	return &Plan{def}, nil
+type Set struct {
+	rules []Rule
+	// expressions has every filter and computed column, by its text.
+	expressions map[string]*expr.Expr
+	key         *maskKey
 }
 
-// Reshaped reports whether the target's name or columns differ from the source's.
-func (p *Plan) Reshaped() bool { return false }
-
-// Binding turns one layout's changes into the target's. It is for one goroutine.
-type Binding struct{ columns []int }
-
-// Bind fits the plan to a layout. The error says how the layout departs from the definition.
-func (p *Plan) Bind(layout *lcr.Layout) (*Binding, error) {
-	columns, err := layout.Match(p.Target)
-	return &Binding{columns}, err
-}
-
-// Apply returns the change that the target gets, if it gets one.
-func (b *Binding) Apply(change *lcr.Change, txn *lcr.Transaction) (out lcr.Change, keep bool, err error) {
-	out = *change
-	out.Old, out.New = b.shape(out.Old), b.shape(out.New)
-	return out, true, nil
-}
-
-func (b *Binding) shape(row lcr.Row) (kept lcr.Row) {
-	for i, value := range row.Values(nil) {
-		if b.columns[i] >= 0 {
-			kept = append(kept, value...)
+// NewSet checks what it can of a route's rules without their tables. Only a hash needs secret.
+func NewSet(rules []Rule, secret string) (Set, error) {
+	s := Set{rules: rules, expressions: map[string]*expr.Expr{}, key: newMaskKey(secret)}
+	for _, rule := range rules {
+		var err error
+		if where := rule.Where; where != nil {
+			if s.expressions[where.Condition], err = expr.Parse(where.Condition); err != nil {
+				return Set{}, where.Line.errorf("where: %w", err)
+			}
+		}
+		for _, add := range rule.Adds {
+			if add.Content != Computed {
+				continue
+			}
+			if s.expressions[add.Text], err = expr.Parse(add.Text); err != nil {
+				return Set{}, add.Line.errorf("the expression of %s: %w", lcr.Readable(add.Column), err)
+			}
+		}
+		alone := fates{}
+		for _, edit := range rule.Edits {
+			if edit.Action == MaskHash && secret == "" {
+				return Set{}, edit.Line.errorf(`a hash needs a secret: add mask_key: "${MASK_KEY}" to the route`)
+			}
+			if err := alone.add(&edit); err != nil {
+				return Set{}, err
+			}
 		}
 	}
-	return kept
+	return s, nil
 }
 
-// Loader turns a load's chunks into the target's. It is safe for concurrent use.
-type Loader struct{}
-
-// Loader fits the plan to a load that carries fields and was taken at that time.
-func (p *Plan) Loader(fields []lcr.Field, at time.Time) (*Loader, error) { return &Loader{}, nil }
-
-// Chunk returns the target's rows.
-func (l *Loader) Chunk(chunk *lcr.Chunk) (*lcr.Chunk, error) { return chunk, nil }
-
-// Audience is one route from a source.
-type Audience struct {
-	Tables selection.Set
-	Rules  Set
-}
-
-// Veil keeps out of Kafka the values that no route needs. A nil Veil withholds nothing.
-type Veil struct{}
-
-// NewVeil returns the veil for all the routes from one source.
-func NewVeil(routes []Audience) *Veil { return nil }
-
-// Carrier turns a table's rows into those that Kafka may hold.
-type Carrier struct{ Fields []lcr.Field }
-
-// Load returns the carrier of a table's loaded rows.
-func (v *Veil) Load(listing lcr.Listing, def *lcr.Table) (*Carrier, error) {
-	c := &Carrier{}
-	for _, column := range def.Written() {
-		c.Fields = append(c.Fields, lcr.Field{Name: column.Name, TypeID: column.TypeID, Modifier: column.Modifier})
+func (s Set) matching(listing lcr.Listing) (matched []*Rule) {
+	for i := range s.rules {
+		if s.rules[i].Table.Matches(listing) {
+			matched = append(matched, &s.rules[i])
+		}
 	}
-	return c, nil
+	return matched
 }
 
-// Rows veils whole lines of COPY text.
-func (c *Carrier) Rows(copyText []byte) []byte { return copyText }
+// Digest changes when the rules give a table other rows or another shape. It is empty if they leave it alone.
+func (s Set) Digest(listing lcr.Listing) string {
+	var unordered, ordered []string
+	for _, rule := range s.matching(listing) {
+		if rule.Where != nil {
+			unordered = append(unordered, "where "+s.expressions[rule.Where.Condition].String())
+		}
+		for _, edit := range rule.Edits {
+			if edit.Action == MaskHash {
+				edit.Text = s.key.id
+			}
+			unordered = append(unordered, fmt.Sprintf("%s %q %q", edit.Action, edit.Column, edit.Text))
+		}
+		for _, add := range rule.Adds {
+			if text := s.describe(add); !slices.Contains(ordered, text) {
+				ordered = append(ordered, text)
+			}
+		}
+	}
+	for depth, table := range lineage(listing) {
+		if name := s.TargetName(table); name != table.Name {
+			ordered = append(ordered, fmt.Sprintf("to %d %s", depth, name))
+		}
+	}
+	if len(unordered)+len(ordered) == 0 {
+		return ""
+	}
+	slices.Sort(unordered)
+	sum := sha256.Sum256([]byte(strings.Join(append(slices.Compact(unordered), ordered...), "\n")))
+	return hex.EncodeToString(sum[:16])
+}
+
+// describe is the same for additions that make the same column.
+func (s Set) describe(add Addition) string {
+	if add.Content == Computed {
+		add.Text = s.expressions[add.Text].String()
+	}
+	return fmt.Sprintf("add %q %s %q %q", add.Column, add.Content, add.Text, add.Type)
+}
+
+// lineage returns a table and then the partitioned tables above it.
+func lineage(listing lcr.Listing) []lcr.Listing {
+	tables := []lcr.Listing{listing}
+	for i, parent := range listing.Parents {
+		tables = append(tables, lcr.Listing{Name: parent, Parents: listing.Parents[i+1:]})
+	}
+	return tables
+}
+
+// TargetName is a table's name on the target. Where rules disagree on it, Plan refuses the table.
+func (s Set) TargetName(listing lcr.Listing) lcr.Name {
+	name, _ := s.mapName(listing)
+	return name
+}
+
+func (s Set) mapName(listing lcr.Listing) (lcr.Name, error) {
+	name := listing.Name
+	var moved, renamed *Mapping
+	for _, rule := range s.matching(listing) {
+		to := rule.To
+		if to == nil {
+			continue
+		}
+		if moved != nil && to.Name.Schema != name.Schema {
+			return name, to.Line.errorf("%s already goes to another schema by the rule at %s", listing.Name, moved.Line)
+		}
+		moved, name.Schema = to, to.Name.Schema
+		// A partition follows its parent into a schema, but keeps its own name.
+		if to.Name.Table == "" || !rule.Table.Matches(lcr.Listing{Name: listing.Name}) {
+			continue
+		}
+		if renamed != nil && to.Name.Table != name.Table {
+			return name, to.Line.errorf("%s already gets another name by the rule at %s", listing.Name, renamed.Line)
+		}
+		renamed, name.Table = to, to.Name.Table
+	}
+	return name, nil
+}

@@ -1,0 +1,93 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// Check plans each of a route's tables that has a definition. It also refuses what shows only across
+// tables: two that would share a name, and a wildcard rule's column that none of its tables has.
+func (s Set) Check(listings []lcr.Listing, defs []lcr.Table, site string) error {
+	if err := s.CheckNames(listings); err != nil {
+		return err
+	}
+	byID := map[lcr.TableID]*lcr.Table{}
+	for i := range defs {
+		byID[defs[i].ID] = &defs[i]
+	}
+	seen := map[*Rule][]lcr.Column{}
+	for _, listing := range listings {
+		def := byID[listing.ID]
+		if def == nil || listing.Removed {
+			continue
+		}
+		if _, err := s.Plan(listing, def, site); err != nil {
+			return err
+		}
+		for _, rule := range s.matching(listing) {
+			seen[rule] = append(seen[rule], def.Columns...)
+		}
+	}
+	for i := range s.rules {
+		columns, matched := seen[&s.rules[i]]
+		for _, m := range s.mentions(&s.rules[i]) {
+			if matched && indexOf(columns, m.column) < 0 {
+				return m.line.errorf("no table that the rule matches has a column %s", lcr.Readable(m.column))
+			}
+		}
+	}
+	return nil
+}
+
+// CheckNames refuses to give two of a route's tables one name on the target.
+func (s Set) CheckNames(listings []lcr.Listing) error {
+	if len(s.rules) == 0 {
+		return nil
+	}
+	owners := map[lcr.Name]lcr.Listing{}
+	for _, listing := range listings {
+		if listing.Removed {
+			continue
+		}
+		for _, table := range lineage(listing) {
+			name, err := s.mapName(table)
+			if err != nil {
+				return err
+			}
+			if other, taken := owners[name]; taken && other.Name != table.Name {
+				matched := append(s.matching(table), s.matching(other)...)
+				to := matched[slices.IndexFunc(matched, func(r *Rule) bool { return r.To != nil })].To
+				return to.Line.errorf("%s and %s would both be %s on the target: give one another name", other.Name, table.Name, name)
+			}
+			owners[name] = table
+		}
+	}
+	return nil
+}
+
+type mention struct {
+	line   Line
+	column string
+}
+
+// mentions lists the source's columns that a rule names.
+func (s Set) mentions(rule *Rule) (all []mention) {
+	reads := func(line Line, text string) {
+		for _, column := range s.expressions[text].Columns() {
+			all = append(all, mention{line, column})
+		}
+	}
+	if rule.Where != nil {
+		reads(rule.Where.Line, rule.Where.Condition)
+	}
+	for _, edit := range rule.Edits {
+		all = append(all, mention{edit.Line, edit.Column})
+	}
+	for _, add := range rule.Adds {
+		if add.Content == Computed {
+			reads(add.Line, add.Text)
+		}
+	}
+	return all
+}

@@ -1,0 +1,126 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/millrace-db/millrace/internal/expr"
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// Plan is what the rules make of one table.
+type Plan struct {
+	// Target is the table's definition on the target. It may share memory with the source's.
+	Target *lcr.Table
+
+	source   *lcr.Table
+	site     string
+	recipe   recipe
+	reshaped bool
+}
+
+// Plan applies the rules to a table of the source site. An error starts with the line at fault.
+func (s Set) Plan(listing lcr.Listing, def *lcr.Table, site string) (*Plan, error) {
+	c, err := s.choose(listing, def)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{Target: def, source: def, site: site, recipe: recipe{table: def.Name}}
+	for _, column := range def.Written() {
+		if err := p.keep(column, c.fates[column.Name].hide, s.key); err != nil {
+			return nil, err
+		}
+	}
+	for _, where := range c.filters {
+		condition, err := p.compile(where.Line, "where", s.expressions[where.Condition], (*expr.Expr).Condition)
+		if err != nil {
+			return nil, err
+		}
+		p.recipe.filters = append(p.recipe.filters, condition)
+	}
+	for i := range c.adds {
+		if err := p.add(&c.adds[i], s.expressions[c.adds[i].Text]); err != nil {
+			return nil, err
+		}
+	}
+	if len(s.rules) > 0 { // Even a table without a rule may refer to one with.
+		if p.Target, err = s.define(listing, def, c); err != nil {
+			return nil, err
+		}
+	}
+	p.reshaped = p.Target.Name != def.Name || len(c.fates)+len(c.adds) > 0
+	return p, nil
+}
+
+// Reshaped reports whether the target's name or columns differ from the source's.
+func (p *Plan) Reshaped() bool { return p.reshaped }
+
+// keep adds the step for one of the source's columns, unless hide drops it.
+func (p *Plan) keep(column lcr.Column, hide *Edit, key *maskKey) error {
+	next := step{column: column.Name}
+	switch {
+	case hide == nil:
+	case hide.Action == MaskHash:
+		next.how, next.key = hashed, key
+	case slices.Contains(p.source.Key, column.Name):
+		return hide.Line.errorf("column %s is in the key of %s, which changes need to find their rows: keep it, or mask it with hash",
+			lcr.Readable(column.Name), p.source.Name)
+	case hide.Action == Drop:
+		return nil
+	case hide.Action == MaskNull:
+		next = step{how: fixed, value: cell{kind: lcr.Null}}
+	case expr.TypeOf(column, p.source.Needs).Rejects(hide.Text):
+		return hide.Line.errorf("the mask is not a value of type %s, which column %s of %s has", column.Type, lcr.Readable(column.Name), p.source.Name)
+	default:
+		next = step{how: fixed, value: textCell(hide.Text)}
+	}
+	p.recipe.steps = append(p.recipe.steps, next)
+	return nil
+}
+
+// add adds the step for a new column, and settles its type.
+func (p *Plan) add(add *Addition, expression *expr.Expr) (err error) {
+	name, keyless, ownType := lcr.Readable(add.Column), len(p.source.Key) == 0, "text"
+	var next step
+	switch {
+	case add.Content == Constant && expr.Named(add.Type).Rejects(add.Text):
+		return add.Line.errorf("the value of column %s is not of type %s", name, add.Type)
+	case add.Content == Constant:
+		next = step{how: fixed, value: textCell(add.Text)}
+	case add.Content == Computed:
+		next.how = computed
+		if next.formula, err = p.compile(add.Line, "the expression of "+name, expression, (*expr.Expr).Compile); err != nil {
+			return err
+		}
+		ownType = next.formula.program.Type()
+	case add.Content == CommitTime && keyless:
+		return add.Line.errorf("%s has no key, so its rows are found by all their values, and a change cannot tell when its row "+
+			"was committed: give the table a primary key, or leave column %s out", p.source.Name, name)
+	case add.Content == CommitTime:
+		next.how, ownType = commitTime, "timestamp with time zone"
+	case keyless: // An old row must have the same origin.
+		next = step{how: fixed, value: textCell(p.site)}
+	default:
+		next.how = originSite
+	}
+	if add.Type == "" {
+		add.Type = ownType
+	}
+	p.recipe.steps = append(p.recipe.steps, next)
+	return nil
+}
+
+func (p *Plan) compile(line Line, what string, e *expr.Expr, compile func(*expr.Expr, []expr.Type) (*expr.Program, error)) (formula, error) {
+	if !p.source.FullOldRows {
+		return formula{}, line.errorf("%s needs full old rows, which the source does not log for %s: remove old_rows: key from "+
+			"its rules, or give it REPLICA IDENTITY FULL", what, p.source.Name)
+	}
+	var types []expr.Type
+	for _, name := range e.Columns() {
+		types = append(types, expr.TypeOf(p.source.Columns[indexOf(p.source.Columns, name)], p.source.Needs))
+	}
+	program, err := compile(e, types)
+	if err != nil {
+		return formula{}, line.errorf("%s, on %s: %w", what, p.source.Name, err)
+	}
+	return formula{line: line, program: program, columns: e.Columns()}, nil
+}
