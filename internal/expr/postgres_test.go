@@ -211,7 +211,9 @@ func requireAgreement(t *testing.T, conn *pgx.Conn, text string, parsed *expr.Ex
 		t.Errorf("%s is accepted, but the server says: %v", text, err)
 		return
 	}
-	if got := strings.NewReplacer("public.", "", "bpchar", "character").Replace(program.Type()); got != strings.Replace(wantType, "amount", "integer", 1) {
+	// Versions differ on when a varchar becomes text.
+	plain := strings.NewReplacer("public.", "", "bpchar", "character", "character varying", "text", "amount", "integer").Replace
+	if got := program.Type(); plain(got) != plain(wantType) {
 		t.Errorf("%s has the type %s, want %s", text, got, wantType)
 	}
 	for i, values := range rows {

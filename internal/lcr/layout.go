@@ -1,10 +1,5 @@
 package lcr
 
-import (
-	"fmt"
-	"slices"
-)
-
 // Layout is the columns of a table's changes at one point of the log.
 type Layout struct {
 	ID     TableID `json:"id"`
@@ -30,37 +25,3 @@ const (
 	VeilWithheld = "withheld"
 	VeilHash     = "hash:"
 )
-
-// Match returns, for each field, its index in table.Written(), or -1 for a
-// generated column. The error says how the layout departs from the definition.
-func (l *Layout) Match(table *Table) ([]int, error) {
-	if l.Name != table.Name {
-		return nil, fmt.Errorf("it was renamed to %s", l.Name)
-	}
-	written := table.Written()
-	indexes := make([]int, len(l.Fields))
-	for i, field := range l.Fields {
-		named := func(c Column) bool { return c.Name == field.Name }
-		if !slices.ContainsFunc(table.Columns, named) {
-			return nil, fmt.Errorf("it has a new column %q", field.Name)
-		}
-		if indexes[i] = slices.IndexFunc(written, named); indexes[i] < 0 {
-			continue
-		}
-		if column := written[indexes[i]]; column.TypeID != field.TypeID || column.Modifier != field.Modifier {
-			return nil, fmt.Errorf("its column %q has another type", field.Name)
-		}
-		if !field.InOld && (len(table.Key) == 0 || slices.Contains(table.Key, field.Name)) {
-			return nil, fmt.Errorf("its old rows no longer carry column %q", field.Name)
-		}
-	}
-	previous := -1
-	for i, column := range written {
-		at := slices.Index(indexes, i)
-		if at <= previous {
-			return nil, fmt.Errorf("its column %q was dropped", column.Name)
-		}
-		previous = at
-	}
-	return indexes, nil
-}

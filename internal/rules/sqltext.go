@@ -73,7 +73,16 @@ func (t sqlText) columns() (places []int) {
 }
 
 // follows reports whether the word at i continues what precedes it, as an operator class or the rest of a type's name does.
-func (t sqlText) follows(i int) bool { return t.name(i-1) != "" || t.at(i-1) == ")" }
+func (t sqlText) follows(i int) bool {
+	if t.at(i-1) != ")" {
+		return t.name(i-1) != ""
+	}
+	open := i - 2
+	for open > 0 && t.at(open) != "(" && t.at(open) != ")" {
+		open--
+	}
+	return t.at(open-1) != "OPERATOR"
+}
 
 func (t sqlText) mentioned() (columns []string) {
 	for _, i := range t.columns() {
