@@ -16,6 +16,7 @@ type pattern struct {
 	typed         string
 	exclude       bool
 	schema, table part
+	tablespace    *part // if set, it stands in for the other two
 }
 
 // part is the text on one side of a pattern's dot.
@@ -23,6 +24,8 @@ type part struct {
 	canonical string
 	matcher   *regexp.Regexp
 }
+
+const tablespacePrefix = "tablespace:"
 
 var (
 	bare = regexp.MustCompile(`[\pL\pM\pN_$#@-]+`)
@@ -33,10 +36,19 @@ var (
 func parsePattern(text string) (pattern, error) {
 	p := pattern{typed: strings.TrimSpace(text)}
 	rest, exclude := strings.CutPrefix(p.typed, "!")
-	p.exclude = exclude
+	p.exclude, rest = exclude, strings.TrimSpace(rest)
+	if n := len(tablespacePrefix); len(rest) >= n && strings.EqualFold(rest[:n], tablespacePrefix) {
+		pieces := token.FindAllString(strings.TrimSpace(rest[n:]), -1)
+		if len(pieces) == 0 {
+			return p, errors.New("a name is missing: write tablespace:NAME")
+		}
+		name, err := parsePart(pieces)
+		p.tablespace = &name
+		return p, err
+	}
 
 	sides := [][]string{nil}
-	for _, piece := range token.FindAllString(strings.TrimSpace(rest), -1) {
+	for _, piece := range token.FindAllString(rest, -1) {
 		if piece == "." {
 			sides = append(sides, nil)
 			continue
@@ -52,7 +64,7 @@ func parsePattern(text string) (pattern, error) {
 	}
 	switch {
 	case len(parts) == 1:
-		return p, errors.New("write schema.table, such as public.orders, public.* or *.*")
+		return p, errors.New("write schema.table, such as public.orders, public.* or *.*, or else tablespace:NAME")
 	case len(parts) > 2:
 		return p, errors.New("write schema.table, with double quotes around a name that holds a dot")
 	}
@@ -99,6 +111,9 @@ func lower(r rune) rune {
 
 func (p pattern) String() string {
 	text := p.schema.canonical + "." + p.table.canonical
+	if p.tablespace != nil {
+		text = tablespacePrefix + p.tablespace.canonical
+	}
 	if p.exclude {
 		return "!" + text
 	}
@@ -106,6 +121,9 @@ func (p pattern) String() string {
 }
 
 func (p pattern) covers(table lcr.Listing) bool {
+	if p.tablespace != nil {
+		return table.Tablespace != "" && p.tablespace.matcher.MatchString(table.Tablespace)
+	}
 	return p.names(table.Name) || slices.ContainsFunc(table.Parents, p.names)
 }
 

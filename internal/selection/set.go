@@ -1,4 +1,4 @@
-// Package selection chooses tables by patterns such as public.* and !public.tmp_*.
+// Package selection chooses tables by patterns such as public.*, !public.tmp_* and tablespace:fast.
 //
 // A bare name matches in any case, so that public.Orders finds both a table that
 // PostgreSQL folded to orders and one created as "Orders". A name in double
@@ -49,9 +49,14 @@ func Parse(patterns []string) (Set, error) {
 // Matches reports whether the set holds a table. A pattern that names one of
 // the partitioned tables above it names it too, and an exclusion always wins.
 func (s Set) Matches(table lcr.Listing) bool {
-	covers := func(p pattern) bool { return p.covers(table) }
-	included := len(s.include) == 0 || slices.ContainsFunc(s.include, covers)
-	return included && !slices.ContainsFunc(s.exclude, covers)
+	return (len(s.include) == 0 || anyCovers(s.include, table)) && !s.Excludes(table)
+}
+
+// Excludes reports whether an exclusion names a table.
+func (s Set) Excludes(table lcr.Listing) bool { return anyCovers(s.exclude, table) }
+
+func anyCovers(patterns []pattern, table lcr.Listing) bool {
+	return slices.ContainsFunc(patterns, func(p pattern) bool { return p.covers(table) })
 }
 
 // Unmatched returns, as typed, the inclusions that name none of the tables
@@ -68,12 +73,15 @@ func (s Set) Unmatched(listings []lcr.Listing) []string {
 }
 
 // String is the same for sets that differ only in order, repeats, spaces or the case of bare names.
-func (s Set) String() string {
+func (s Set) String() string { return strings.Join(s.Patterns(), ", ") }
+
+// Patterns returns what Parse makes an equal set of.
+func (s Set) Patterns() []string {
 	include := canonical(s.include)
 	if len(include) == 0 {
 		include = []string{"*.*"}
 	}
-	return strings.Join(append(include, canonical(s.exclude)...), ", ")
+	return append(include, canonical(s.exclude)...)
 }
 
 func canonical(patterns []pattern) []string {

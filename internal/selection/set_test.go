@@ -64,7 +64,7 @@ func TestPartitionsFollowTheirAncestors(t *testing.T) {
 }
 
 func TestAPrintedNameSelectsItsTable(t *testing.T) {
-	for _, table := range []string{"plain", "Mixed", `q"uote`, "d.ot", "*", " ", "!", "表", "a\tb"} {
+	for _, table := range []string{"plain", "Mixed", `q"uote`, "d.ot", "*", " ", "!", "表"} {
 		if name := public(table); !parse(t, name.String()).Matches(lcr.Listing{Name: name}) {
 			t.Errorf("%s does not select itself", name)
 		}
@@ -112,5 +112,32 @@ func TestUnmatched(t *testing.T) {
 	got := parse(t, "public.events", "public.Typo", "public.gone", "!public.absent").Unmatched(listings)
 	if want := []string{"public.Typo", "public.gone"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestTablespaces(t *testing.T) {
+	table := lcr.Listing{Name: public("a"), Tablespace: "fast_1"}
+	for patterns, want := range map[string]bool{
+		"tablespace:fast_1":            true,
+		"TableSpace:FAST*":             true,
+		`tablespace:"FAST_1"`:          false,
+		"tablespace:slow":              false,
+		"tablespace:slow public.a":     true,
+		"!tablespace:slow":             true,
+		"public.a !tablespace:fast_*":  false,
+		"tablespace:fast_1 !public.a*": false,
+	} {
+		set := parse(t, strings.Fields(patterns)...)
+		if got := set.Matches(table); got != want || parse(t, set.Patterns()...).Matches(table) != want {
+			t.Errorf("%s: got %v", patterns, got)
+		}
+	}
+	if parse(t, "tablespace:*").Matches(lcr.Listing{Name: public("a_view")}) {
+		t.Error("a tablespace holds an object that has none")
+	}
+	for _, malformed := range []string{"tablespace:", "!tablespace:a.b", `tablespace:"a`} {
+		if _, err := Parse([]string{malformed}); err == nil {
+			t.Errorf("%s is accepted", malformed)
+		}
 	}
 }

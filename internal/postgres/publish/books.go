@@ -13,10 +13,11 @@ import (
 
 // record is a live listing with what Sync needs to tell whether it still holds.
 type record struct {
-	Name      lcr.Name   `json:"name"`
-	Parents   []lcr.Name `json:"parents"`
-	WantsFull bool       `json:"wants_full"`
-	Shape     shape      `json:"shape"`
+	Name       lcr.Name   `json:"name"`
+	Parents    []lcr.Name `json:"parents"`
+	Tablespace string     `json:"tablespace"`
+	WantsFull  bool       `json:"wants_full"`
+	Shape      shape      `json:"shape"`
 }
 
 // entry is what the bookkeeping tables hold on one table.
@@ -32,7 +33,8 @@ SELECT coalesce(json_object_agg(id, json_build_object(
 FROM (
 	SELECT table_id AS id,
 		json_agg(json_build_object('name', json_build_object('schema', schema_name, 'table', table_name),
-			'parents', parents, 'wants_full', wants_full, 'shape', shape)) FILTER (WHERE pipeline = $1 AND site = $2) -> 0 AS listed,
+			'parents', parents, 'tablespace', tablespace, 'wants_full', wants_full, 'shape', shape))
+			FILTER (WHERE pipeline = $1 AND site = $2) -> 0 AS listed,
 		bool_or(wants_full AND (pipeline, site) <> ($1, $2)) AS others_want_full
 	FROM millrace.published WHERE NOT removed AND ($3::bigint[] IS NULL OR table_id = ANY ($3)) GROUP BY table_id) listings
 FULL JOIN (
@@ -73,14 +75,14 @@ func (p Publisher) readTables(ctx context.Context, conn *pgx.Conn, s state, only
 	return append(dropped, existing...), nil
 }
 
-// readLoading returns the tables that a pipeline is still filling in this database.
+// readLoading returns the tables that a pipeline is still filling in this database. One that is reloaded in place is whole throughout.
 func readLoading(ctx context.Context, conn *pgx.Conn, s state) (map[lcr.Name]bool, error) {
 	loading := map[lcr.Name]bool{}
 	if !s.IsTarget {
 		return loading, nil
 	}
 	var name lcr.Name
-	rows, _ := conn.Query(ctx, "SELECT schema_name, table_name FROM millrace.tables WHERE state <> 'streaming'")
+	rows, _ := conn.Query(ctx, "SELECT schema_name, table_name FROM millrace.tables WHERE state <> 'streaming' AND NOT filled")
 	_, err := pgx.ForEachRow(rows, []any{&name.Schema, &name.Table}, func() error {
 		loading[name] = true
 		return nil

@@ -11,12 +11,13 @@ import (
 
 // table is what the catalog and the bookkeeping tables say of one table.
 type table struct {
-	ID       lcr.TableID `json:"id"`
-	Name     lcr.Name    `json:"name"`
-	Parents  []lcr.Name  `json:"parents"`
-	Ordinary bool        `json:"ordinary"` // neither partitioned, nor Millrace's, nor an extension's
-	Unlogged bool        `json:"unlogged"`
-	Shape    shape       `json:"shape"`
+	ID         lcr.TableID `json:"id"`
+	Name       lcr.Name    `json:"name"`
+	Parents    []lcr.Name  `json:"parents"`
+	Tablespace string      `json:"tablespace"`
+	Ordinary   bool        `json:"ordinary"` // neither partitioned, nor Millrace's, nor an extension's
+	Unlogged   bool        `json:"unlogged"`
+	Shape      shape       `json:"shape"`
 
 	Owner       string `json:"owner"`
 	Owned       bool   `json:"owned"`
@@ -58,6 +59,8 @@ SELECT json_build_object(
 	'id', c.oid::bigint,
 	'name', json_build_object('schema', n.nspname, 'table', c.relname),
 	'parents', lineage.parents,
+	'tablespace', (SELECT spcname FROM pg_tablespace WHERE oid = coalesce(nullif(c.reltablespace, 0),
+		(SELECT dattablespace FROM pg_database WHERE datname = current_database()))),
 	'ordinary', c.relkind = 'r' AND n.nspname NOT IN ('millrace', 'information_schema') AND n.nspname !~ '^pg_'
 		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e' OFFSET 0),
 	'unlogged', c.relpersistence = 'u',
@@ -138,7 +141,7 @@ CROSS JOIN LATERAL (
 	WHERE p.pubname <> $1 AND (p.pubupdate OR p.pubdelete) AND (p.puballtables OR named.found
 		OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = ANY (lineage.schemas)))) others
 WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND c.oid >= 16384
-	AND (n.nspname, c.relname) <> ('millrace', 'published') AND %s
+	AND (n.nspname, c.relname) NOT IN (('millrace', 'published'), ('millrace', 'sequences')) AND %s
 ORDER BY n.nspname, c.relname`
 
 // readCatalog describes the given tables, or all if only is nil.

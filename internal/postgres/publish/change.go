@@ -26,7 +26,7 @@ type listingAction int
 
 const (
 	keepListing    listingAction = iota
-	refreshListing               // record the shape; Since stays
+	refreshListing               // record the shape and the tablespace; Since stays
 	raiseListing
 	removeListing
 )
@@ -124,7 +124,7 @@ func (c *change) publish(s state, to identity) {
 	}
 	if c.reason = t.breakSinceListed(to); c.reason != "" {
 		c.listing = raiseListing
-	} else if c.wantsFull != t.Listed.WantsFull || !t.Shape.sameStorage(t.Listed.Shape) {
+	} else if c.wantsFull != t.Listed.WantsFull || t.Tablespace != t.Listed.Tablespace || !t.Shape.sameStorage(t.Listed.Shape) {
 		c.listing = refreshListing
 	}
 }

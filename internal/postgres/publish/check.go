@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -32,7 +31,7 @@ func (p Publisher) Check(ctx context.Context, conn *pgx.Conn) ([]finding.Finding
 	if err != nil {
 		return nil, err
 	}
-	omissions, err := p.omissions(ctx, conn)
+	omissions, err := p.omissions(ctx, conn, pl)
 	if err != nil {
 		return nil, err
 	}
@@ -87,52 +86,6 @@ func (p Publisher) caveats(pl plan) []finding.Finding {
 	}
 	add(finding.Note, unlogged, "unlogged tables are not replicated")
 	return findings
-}
-
-const omissionsQuery = `
-SELECT
-	(SELECT json_object_agg(relkind, names) FROM (
-		SELECT relkind, json_agg(json_build_object('schema', nspname, 'table', relname) ORDER BY nspname, relname) AS names
-		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE relkind IN ('m', 'f') GROUP BY relkind) kinds),
-	EXISTS (SELECT FROM pg_class WHERE relkind = 'S' AND relpersistence <> 't'),
-	EXISTS (SELECT FROM pg_largeobject_metadata),
-	ARRAY(SELECT pubname::text FROM pg_publication WHERE puballtables ORDER BY 1)`
-
-// omissions name the data that the stream does not carry.
-func (p Publisher) omissions(ctx context.Context, conn *pgx.Conn) ([]finding.Finding, error) {
-	var byKind map[string][]lcr.Name
-	var sequences, largeObjects bool
-	var catchAlls []string
-	if err := conn.QueryRow(ctx, omissionsQuery).Scan(&byKind, &sequences, &largeObjects, &catchAlls); err != nil {
-		return nil, fmt.Errorf("look for what is not replicated: %w", err)
-	}
-	var findings []finding.Finding
-	note := func(when bool, format string, args ...any) {
-		if when {
-			findings = append(findings, newFinding(finding.Note, "", format, args...))
-		}
-	}
-	if len(catchAlls) > 0 {
-		findings = append(findings, warning("", "Millrace's own tables join every publication FOR ALL TABLES, "+
-			"and a native subscriber stops until it has them too: %s", enumerate(catchAlls)))
-	}
-	views, foreign := p.wantedAmong(byKind["m"]), p.wantedAmong(byKind["f"])
-	note(len(views) > 0, "materialized views are not replicated: %s", enumerate(views))
-	note(len(foreign) > 0, "foreign tables are not replicated: %s", enumerate(foreign))
-	note(largeObjects, "large objects are not replicated, though the OIDs that refer to them are")
-	note(sequences, "sequence positions are not replicated: set them before writing to a target")
-	return findings, nil
-}
-
-func (p Publisher) wantedAmong(names []lcr.Name) []string {
-	var wanted []string
-	for _, name := range names {
-		if p.wants(lcr.Listing{Name: name}) {
-			wanted = append(wanted, name.String())
-		}
-	}
-	return wanted
 }
 
 // Wanted returns the names of the tables that the pipeline selects, whether or not they are published yet.

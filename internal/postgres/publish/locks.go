@@ -17,8 +17,9 @@ import (
 
 const (
 	// The first halves of the advisory lock keys.
-	pipelineLock = 0x6d696c70
-	booksLock    = 0x6d696c62
+	pipelineLock  = 0x6d696c70
+	booksLock     = 0x6d696c62
+	sequencesLock = 0x6d696c73
 
 	// The application queues behind a waiting lock request, so that wait is short.
 	tableLockTimeout = "250ms"
@@ -36,6 +37,7 @@ const (
 	objectInUse           = "55006"
 	insufficientPrivilege = "42501"
 	undefinedTable        = "42P01"
+	undefinedColumn       = "42703"
 	undefinedSchema       = "3F000"
 	duplicateSchema       = "42P06"
 	uniqueViolation       = "23505"
@@ -58,16 +60,27 @@ func asBusy(err error, further ...string) error {
 }
 
 // exclusively runs work while no other process changes this pipeline's objects.
-func (p Publisher) exclusively(ctx context.Context, conn *pgx.Conn, work func() error) (err error) {
-	key := fmt.Sprintf("%d, %d", pipelineLock, crc32.ChecksumIEEE([]byte(p.publicationName()))>>1)
-	// The timeout takes the lock from a process that is frozen.
-	if _, err := conn.Exec(ctx, "SELECT pg_advisory_lock("+key+"); SET idle_session_timeout = '10s'"); err != nil {
+func (p Publisher) exclusively(ctx context.Context, conn *pgx.Conn, work func() error) error {
+	return holding(ctx, conn, p.lockKey(pipelineLock), work)
+}
+
+func (p Publisher) lockKey(purpose int) string {
+	return fmt.Sprintf("%d, %d", purpose, crc32.ChecksumIEEE([]byte(p.publicationName()))>>1)
+}
+
+// holding runs work under an advisory lock, which outlasts its transactions.
+func holding(ctx context.Context, conn *pgx.Conn, key string, work func() error) (err error) {
+	// The timeout takes the lock from a process that is frozen. A caller that holds another lock has set it too.
+	var timeout string
+	err = conn.QueryRow(ctx, "SELECT current_setting('idle_session_timeout'), pg_advisory_lock("+key+"), "+
+		"set_config('idle_session_timeout', '10s', false)").Scan(&timeout, nil, nil)
+	if err != nil {
 		return fmt.Errorf("wait for the pipeline's other processes: %w", err)
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		if _, unlockErr := conn.Exec(ctx, "RESET idle_session_timeout; SELECT pg_advisory_unlock("+key+")"); err == nil {
+		if unlockErr := execute(ctx, conn, "SET idle_session_timeout = "+session.Literal(timeout), "SELECT pg_advisory_unlock("+key+")"); err == nil {
 			err = unlockErr
 		}
 	}()

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,8 +55,8 @@ func (p Publisher) Prepare(ctx context.Context, conn *pgx.Conn) error {
 	return p.converge(ctx, conn, true)
 }
 
-// Sync brings the publication, the identities and the listings in step with the
-// catalog, and only reads if they are. While a table that it must lock is in use,
+// Sync brings the publication, the identities, the listings and the sequences' values
+// in step, and only reads if they are. While a table that it must lock is in use,
 // it keeps the others in step and tries again until ctx ends.
 func (p Publisher) Sync(ctx context.Context, conn *pgx.Conn) error {
 	return p.converge(ctx, conn, false)
@@ -87,7 +88,9 @@ func (p Publisher) RenewSlot(ctx context.Context, conn *pgx.Conn) (renewed bool,
 func (p Publisher) converge(ctx context.Context, conn *pgx.Conn, mayCreate bool) error {
 	// Without the lock a plan may be torn by another process, so only an empty one counts.
 	if pl, err := p.survey(ctx, conn); err == nil && pl.fulfilled() {
-		return nil
+		if err := asBusy(p.followSequences(ctx, conn)); !errors.Is(err, errBusy) {
+			return err
+		}
 	}
 	return p.persist(ctx, conn, func() error { return p.pass(ctx, conn, mayCreate) })
 }
@@ -111,7 +114,11 @@ func (p Publisher) pass(ctx context.Context, conn *pgx.Conn, mayCreate bool) err
 			return fmt.Errorf("%w: the publication changed meanwhile", errBusy)
 		}
 	}
-	if err := p.enact(ctx, conn, pl.state, pl.changes); err != nil {
+	// A table that is in use does not hold the sequences up.
+	if err = p.enact(ctx, conn, pl.state, pl.changes); err == nil || errors.Is(err, errBusy) {
+		err = cmp.Or(p.followSequences(ctx, conn), err)
+	}
+	if err != nil {
 		return err
 	}
 	if pl.state.Stage != ready {

@@ -30,9 +30,9 @@ func TestPrepareSelectsTables(t *testing.T) {
 			CREATE TABLE branch PARTITION OF root DEFAULT PARTITION BY RANGE (id);
 			CREATE TABLE leaf PARTITION OF branch DEFAULT;
 			CREATE UNLOGGED TABLE scratch (id serial); CREATE TEMP TABLE passing (id int);
-			CREATE MATERIALIZED VIEW summary AS SELECT 1; CREATE TABLE extensions (id int); SELECT lo_create(0)`)
+			CREATE TABLE extensions (id int); SELECT lo_create(0)`)
 		s.exec(s.admin, "ALTER EXTENSION plpgsql ADD TABLE extensions")
-		for _, part := range []string{"public.scratch", "public.summary", "large objects", "sequence"} {
+		for _, part := range []string{"public.scratch", "large objects", "owners"} {
 			s.expectFinding(finding.Note, part)
 		}
 		s.expectFinding(finding.Warning, "SET UNLOGGED")
@@ -55,10 +55,11 @@ func TestPrepareSelectsTables(t *testing.T) {
 			s.Errorf("still pending: %v", pending)
 		}
 
-		s.exec(s.conn, "SET default_transaction_read_only = on")
 		before := s.listings()
+		s.exec(s.conn, "SET default_transaction_read_only = on")
 		s.prepare()
 		s.sync()
+		s.exec(s.conn, "RESET default_transaction_read_only")
 		if after := s.listings(); !reflect.DeepEqual(before, after) {
 			s.Errorf("listings went from %v to %v", before, after)
 		}
@@ -170,7 +171,7 @@ func TestInterruptedSlotCreationResumes(t *testing.T) {
 func TestDatabaseThatIsAlsoATarget(t *testing.T) {
 	onEachVersion(t, func(s *source) {
 		s.run("CREATE TABLE filling (id int); CREATE TABLE flowing (id int)")
-		s.exec(s.conn, `CREATE SCHEMA millrace; CREATE TABLE millrace.tables (schema_name text, table_name text, state text);
+		s.exec(s.conn, `CREATE SCHEMA millrace; CREATE TABLE millrace.tables (schema_name text, table_name text, state text, filled boolean DEFAULT false);
 			INSERT INTO millrace.tables VALUES ('public', 'filling', 'loading'), ('public', 'flowing', 'streaming')`)
 		s.prepare()
 		s.expectPublished("flowing")

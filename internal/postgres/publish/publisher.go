@@ -3,8 +3,9 @@
 // readers which tables are sent and since when.
 //
 // Every function takes a connection opened with session.Qualified and outside a
-// transaction. Any number of processes may call them at once and die at any
-// point: each step is a transaction, and the next is derived from the catalog.
+// transaction, unless it speaks of a snapshot. Any number of processes may call
+// them at once and die at any point: each step is a transaction, and the next is
+// derived from the catalog.
 package publish
 
 import (
@@ -17,9 +18,10 @@ import (
 )
 
 const (
-	// ListingsSchema and ListingsTable name the published table of listings.
-	ListingsSchema = "millrace"
+	// Schema holds the bookkeeping tables, of which ListingsTable and SequencesTable are published.
+	Schema         = "millrace"
 	ListingsTable  = "published"
+	SequencesTable = "sequences"
 	// MessagePrefix is the prefix of the logical messages that Mark emits.
 	MessagePrefix = "millrace"
 )
@@ -37,7 +39,7 @@ var (
 // Publisher is one pipeline's presence on one source.
 type Publisher struct {
 	Pipeline, Site string
-	// Wants selects tables, given the partitioned tables above each, nearest first. Nil selects all.
+	// Wants selects tables, and other objects by their names. Nil selects all.
 	Wants func(table lcr.Listing) bool
 	// KeyOnly selects the tables that keep their own replica identity if it is usable. Nil selects none.
 	KeyOnly func(table lcr.Listing) bool

@@ -18,11 +18,15 @@ CREATE TABLE IF NOT EXISTS millrace.published (
   pipeline text, site text, table_id bigint,
   schema_name text NOT NULL, table_name text NOT NULL, parents jsonb NOT NULL,
   since pg_lsn NOT NULL, reason text NOT NULL, removed boolean NOT NULL,
-  wants_full boolean NOT NULL, shape jsonb NOT NULL,
+  wants_full boolean NOT NULL, shape jsonb NOT NULL, tablespace text NOT NULL,
   PRIMARY KEY (table_id, pipeline, site));
-ALTER TABLE millrace.published REPLICA IDENTITY FULL`
+ALTER TABLE millrace.published REPLICA IDENTITY FULL;
+CREATE TABLE IF NOT EXISTS millrace.sequences (
+  pipeline text, site text, sequence_id bigint, state jsonb NOT NULL, revision bigint NOT NULL,
+  PRIMARY KEY (sequence_id, pipeline, site));
+ALTER TABLE millrace.sequences REPLICA IDENTITY FULL`
 
-const dropTables = "DROP TABLE IF EXISTS millrace.published, millrace.identities, millrace.publishers"
+const dropTables = "DROP TABLE IF EXISTS millrace.published, millrace.sequences, millrace.identities, millrace.publishers"
 
 // setupSteps make or mend the bookkeeping tables and the publication. They run in one transaction.
 func (p Publisher) setupSteps(s state) []finding.Finding {
@@ -47,7 +51,7 @@ func (p Publisher) setupSteps(s state) []finding.Finding {
 	}
 	options += ")"
 	if s.Publication == nil {
-		add("create the publication", "CREATE PUBLICATION "+name+" FOR TABLE millrace.published WITH "+options)
+		add("create the publication", "CREATE PUBLICATION "+name+" FOR TABLE millrace.published, millrace.sequences WITH "+options)
 		return steps
 	}
 	alter := "ALTER PUBLICATION " + name
@@ -57,11 +61,17 @@ func (p Publisher) setupSteps(s state) []finding.Finding {
 	for _, schema := range s.Publication.Schemas {
 		add("take schema "+schema+" out of the publication", alter+" DROP TABLES IN SCHEMA "+session.Identifier(schema))
 	}
-	if s.Publication.Filtered {
-		add("remove the filter on millrace.published", alter+" DROP TABLE millrace.published")
-	}
-	if s.Publication.Filtered || !s.Publication.HasListings {
-		add("publish millrace.published", alter+" ADD TABLE millrace.published")
+	for _, table := range []string{ListingsTable, SequencesTable} {
+		filtered, member := s.Publication.Filtered[table]
+		if filtered {
+			add("remove the filter on millrace."+table, alter+" DROP TABLE millrace."+table)
+		}
+		if filtered || !member {
+			add("publish millrace."+table, alter+" ADD TABLE millrace."+table)
+			if table == SequencesTable {
+				add("send the sequences' values again", p.restateStatement())
+			}
+		}
 	}
 	return steps
 }

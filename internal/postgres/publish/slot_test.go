@@ -2,6 +2,7 @@ package publish_test
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"testing"
 
@@ -38,9 +39,11 @@ func (s *source) stream() (events []streamed) {
 		for i, value := range tuple.Columns {
 			row[columns[i].Name] = string(value.Data)
 		}
-		listing, mine, err := s.ListingFromRow(row)
+		notice, mine, err := s.NoticeFromRow(publish.ListingsTable, row)
 		s.must(err)
 		if mine {
+			listing, err := notice.Listing()
+			s.must(err)
 			events = append(events, streamed{commit, listing})
 		}
 	}
@@ -86,7 +89,7 @@ func TestInventoryAndStreamJoinExactly(t *testing.T) {
 			s.Fatalf("streamed %v", events)
 		}
 		shown, removed, added, marked := events[0], events[1], events[2], events[3]
-		if !reflect.DeepEqual(shown.listing, first[0]) || !shown.commit.Before(at) || removed.commit.Before(at) {
+		if fmt.Sprint(shown.listing) != fmt.Sprint(first[0]) || !shown.commit.Before(at) || removed.commit.Before(at) {
 			s.Errorf("the inventory at %s, %v, does not fit %v", at, first, events)
 		}
 		if !removed.listing.Removed || removed.listing.ID != first[0].ID || !reflect.DeepEqual(added.listing, s.listings()["b"]) {

@@ -54,8 +54,8 @@ type publicationState struct {
 	ID           uint32   `json:"id"`
 	OptionsRight bool     `json:"options_right"`
 	Schemas      []string `json:"schemas"`
-	HasListings  bool     `json:"has_listings"`
-	Filtered     bool     `json:"filtered"` // the listings table has a row filter or a column list
+	// Filtered has an entry for each bookkeeping table in it: whether that has a row filter or a column list.
+	Filtered map[string]bool `json:"filtered"`
 }
 
 type slotState struct {
@@ -68,13 +68,13 @@ type slotState struct {
 const stateQuery = `
 WITH own AS (
 	SELECT c.oid, c.relname, c.relowner FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-	WHERE n.nspname = 'millrace' AND c.relname IN ('published', 'publishers', 'identities', 'tables'))
+	WHERE n.nspname = 'millrace' AND c.relname IN ('published', 'sequences', 'publishers', 'identities', 'tables'))
 SELECT jsonb_build_object(
 	'database', d.oid::bigint,
 	'role', current_user,
 	'schema_owner', pg_get_userbyid(n.nspowner),
 	'schema_open', has_schema_privilege(n.oid, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE'),
-	'installed', (SELECT count(*) = 3 FROM own WHERE relname <> 'tables'),
+	'installed', (SELECT count(*) = 4 FROM own WHERE relname <> 'tables'),
 	'is_target', EXISTS (SELECT FROM own WHERE relname = 'tables'),
 	'foreign_owner', (
 		SELECT min(pg_get_userbyid(owner)::text)
@@ -88,11 +88,9 @@ SELECT jsonb_build_object(
 				AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's',
 			'schemas', ARRAY(SELECT nspname FROM pg_publication_namespace JOIN pg_namespace s ON s.oid = pnnspid
 				WHERE pnpubid = p.oid),
-			'has_listings', m.oid IS NOT NULL,
-			'filtered', m.prqual IS NOT NULL OR m.prattrs IS NOT NULL)
-		FROM pg_publication p
-		LEFT JOIN pg_publication_rel m ON m.prpubid = p.oid AND m.prrelid = (SELECT oid FROM own WHERE relname = 'published')
-		WHERE pubname = $1::text),
+			'filtered', (SELECT jsonb_object_agg(relname, prqual IS NOT NULL OR prattrs IS NOT NULL)
+				FROM own JOIN pg_publication_rel ON prrelid = own.oid WHERE prpubid = p.oid))
+		FROM pg_publication p WHERE pubname = $1::text),
 	'slot', (
 		SELECT jsonb_build_object(
 			'active', active,
@@ -152,8 +150,7 @@ func (s state) lossError() error {
 	if s.loss() == "" {
 		return nil
 	}
-	return retry.Stopf("replication slot %s %s, so %w: "+
-		"run `millrace prepare`, drop the replicated tables on each target and start again, and they are copied afresh",
+	return retry.Stopf("replication slot %s %s, so %w: run `millrace prepare`, and the targets reload by themselves",
 		s.SlotName, s.loss(), ErrSlotLost)
 }
 

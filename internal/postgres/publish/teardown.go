@@ -37,7 +37,8 @@ func (p Publisher) Teardown(ctx context.Context, conn *pgx.Conn) error {
 func (p Publisher) withdraw(ctx context.Context, conn *pgx.Conn, s state) error {
 	statements := []string{"DROP PUBLICATION IF EXISTS " + session.Identifier(s.PublicationName)}
 	if s.Installed {
-		statements = append(statements, "DELETE FROM millrace.published WHERE "+p.ownRows())
+		statements = append(statements, "DELETE FROM millrace.published WHERE "+p.ownRows(),
+			"DELETE FROM millrace.sequences WHERE "+p.ownRows())
 	}
 	return withBooks(ctx, conn, func() error { return execute(ctx, conn, statements...) })
 }

@@ -21,10 +21,7 @@ const (
 	epochShift = 946_684_800_000_000
 )
 
-var (
-	errMalformed = retry.Stopf("the source sent a malformed replication message")
-	listingsName = lcr.Name{Schema: publish.ListingsSchema, Table: publish.ListingsTable}
-)
+var errMalformed = retry.Stopf("the source sent a malformed replication message")
 
 // decoder turns a walsender's frames into calls of a sink. It does no I/O.
 // Rows, begins and commits are parsed in place; pglogrepl parses the rare messages.
@@ -131,13 +128,14 @@ func (d *decoder) row(op lcr.Op, data []byte) error {
 		return errMalformed
 	}
 	change.Place = d.place
-	if layout.Name == listingsName {
-		return d.relist(change)
+	if layout.Name.Schema == publish.Schema {
+		return d.notice(change)
 	}
 	return d.sink.Change(change)
 }
 
-func (d *decoder) relist(change *lcr.Change) error {
+// notice passes on what a row of a bookkeeping table means for this pipeline.
+func (d *decoder) notice(change *lcr.Change) error {
 	row := change.New
 	switch change.Op {
 	case lcr.Delete:
@@ -151,12 +149,8 @@ func (d *decoder) relist(change *lcr.Change) error {
 			columns[change.Layout.Fields[i].Name] = string(value.Text())
 		}
 	}
-	listing, mine, err := d.publisher.ListingFromRow(columns)
+	notice, mine, err := d.publisher.NoticeFromRow(change.Layout.Name.Table, columns)
 	if !mine || err != nil {
-		return err
-	}
-	notice, err := lcr.NewRelist(listing)
-	if err != nil {
 		return err
 	}
 	notice.Place = change.Place
