@@ -59,12 +59,14 @@ func (r *report) goalRows() [][]string {
 		if !w.hasGoal() {
 			continue
 		}
+		goal := w.goal
 		for i, label := range r.labels(w) {
 			baseline, ratio := absent, absent
 			if w.baseline != nil {
 				baseline, ratio = w.baseline.name+" "+r.time(w, w.baseline.name, i), r.ratio(w.baseline.name, i, []workload{w})
 			}
-			rows = append(rows, []string{strings.TrimSpace(w.name + " " + label), r.time(w, subject, i), baseline, ratio, w.goal})
+			rows = append(rows, []string{strings.TrimSpace(w.name + " " + label), r.time(w, subject, i), baseline, ratio, goal})
+			goal = ""
 		}
 	}
 	return rows

@@ -27,7 +27,7 @@ func (p part) hasIndex() bool {
 // partsOf lists a table's parts, as they would be with its columns renamed.
 func partsOf(table *lcr.Table, names map[string]string) []part {
 	backed := pairUp(asParts(table.Constraints, nil), asParts(nil, table.Indexes), func(c, i part) bool { return backs(i.index, c.constraint) })
-	parts := append(backed.dropped, backed.added...)
+	parts := slices.Concat(backed.dropped, backed.added)
 	for _, b := range backed.kept {
 		parts = append(parts, part{name: b.old.name, constraint: b.old.constraint, index: b.next.index})
 	}
