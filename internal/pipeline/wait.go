@@ -106,9 +106,10 @@ func (w *waiter) mark(ctx context.Context) (identity string, mark offsets.LSN, e
 	return identity, mark, err
 }
 
-// poll asks until there is no obstacle, less often the longer that takes.
+// poll asks until there is no obstacle, less often the longer that or an answer takes.
 func (w *waiter) poll(ctx context.Context, ask func() (obstacle string, err error)) error {
 	for {
+		asked := time.Now()
 		obstacle, err := ask()
 		if obstacle == "" || err != nil {
 			return err
@@ -117,7 +118,7 @@ func (w *waiter) poll(ctx context.Context, ask func() (obstacle string, err erro
 			zerolog.Ctx(ctx).Info().Str("route", routeName(w.route)).Msg("waiting: " + obstacle)
 			w.reportedAt = time.Now()
 		}
-		if err := retry.Sleep(ctx, min(5*time.Millisecond+time.Since(w.began)/50, time.Second)); err != nil {
+		if err := retry.Sleep(ctx, min(10*time.Since(asked)+time.Since(w.began)/50, time.Second)); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ import (
 
 // indexMemory lets an index of some millions of rows be sorted in memory.
 const indexMemory = `SELECT set_config('maintenance_work_mem', greatest(setting::bigint,
-		least(256 * 1024, pg_size_bytes(current_setting('shared_buffers')) / 4096))::text, true)
+		least(256 * 1024, pg_size_bytes(current_setting('shared_buffers')) / 4096))::text, false)
 	FROM pg_settings WHERE name = 'maintenance_work_mem' AND source = 'default'`
 
 func (w *writer) Provide(ctx context.Context, table *apply.Table, mayCreate bool) error {
@@ -151,10 +151,17 @@ func (t *Target) Indexing(table *apply.Table) (steps []apply.Step) {
 	}
 	for _, statement := range ddl.IndexStatements(table.Shape) {
 		steps = append(steps, func(ctx context.Context, on apply.Session) error {
-			return withDetail(on.(*writer).conn.PgConn().Exec(ctx, indexMemory+";"+statement).Close())
+			return on.(*writer).buildIndex(ctx, statement)
 		})
 	}
 	return steps
+}
+
+func (w *writer) buildIndex(ctx context.Context, statement string) error {
+	if !w.indexing {
+		statement, w.indexing = indexMemory+";"+statement, true
+	}
+	return withDetail(w.conn.PgConn().Exec(ctx, statement).Close())
 }
 
 func (w *writer) Finish(ctx context.Context, table *apply.Table) error {

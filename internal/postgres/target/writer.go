@@ -12,8 +12,9 @@ import (
 // writer is an apply.Session.
 type writer struct {
 	*Target
-	conn *pgx.Conn
-	tx   pgx.Tx // the open transaction, if anything but Write began it
+	conn     *pgx.Conn
+	tx       pgx.Tx // the open transaction, if anything but Write began it
+	indexing bool   // the session has its memory for building indexes
 
 	shapes    map[*fold.Table]*shape
 	prepared  map[string]string // statements' names, by their text
