@@ -57,8 +57,14 @@ func (t *tenure) run(ctx context.Context) (err error) {
 			err = t.conclude(ctx)
 		} else if fault, ok := errors.AsType[fault](err); ok {
 			// The run that failed may have begun with transactions that are sound.
+			hadWave := t.wave != nil
 			t.stopWave()
 			err = cmp.Or(t.follow(ctx, new(fault.commit()), false), err)
+			if m, moved := errors.AsType[*move](err); moved {
+				if err = t.followMove(ctx, m); err == nil && hadWave {
+					err = errWaveOutdated
+				}
+			}
 		} else if _, lost := lostTrail(err); lost {
 			err = t.bridge(ctx, err)
 		}
@@ -165,7 +171,7 @@ func (t *tenure) committer(session Session) func(context.Context, run) error {
 
 // relisted stores what a listing means before the checkpoint passes it. Seeing it again changes nothing.
 func (t *tenure) relisted(ctx context.Context, listing lcr.Listing, at offsets.LSN) error {
-	if err := t.roster.breach(listing, at); err != nil || at.Before(t.current().ListedAt) {
+	if err := cmp.Or(t.roster.moved(listing, at), t.roster.breach(listing, at)); err != nil || at.Before(t.current().ListedAt) {
 		return err
 	}
 	a := t.roster.relist(listing)

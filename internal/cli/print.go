@@ -60,6 +60,9 @@ func printStatus(w io.Writer, status *pipeline.Status, asJSON bool) error {
 		if route.LagBytes != nil {
 			fmt.Fprintf(out, ", at %s, lag %.1f s (%s)", route.LSN, *route.LagSeconds, size(route.LagBytes))
 		}
+		if route.Parked > 0 {
+			fmt.Fprintf(out, ", %d parked (see `millrace errors list`)", route.Parked)
+		}
 		if endHeading(out, route.Error); len(route.Tables) > 0 {
 			fmt.Fprintln(out, "  TABLE\tSTATE\tLOADED AT\tROWS LOADED\tPROGRESS\tLAG")
 		}
@@ -94,6 +97,9 @@ func printEvents(w io.Writer, events []pipeline.Event, asJSON bool) error {
 		}
 		fmt.Fprintf(out, "%s %s %s %-8s %s", event.Time.Format("15:04:05.000"), event.Site, event.LSN, event.Op, event.Layout.Name)
 		for _, field := range event.Layout.Fields {
+			if field.Veil != "" {
+				continue
+			}
 			was, hadOld := event.Old[field.Name]
 			switch is, hasNew := event.New[field.Name]; {
 			case hadOld && hasNew && (was == nil != (is == nil) || was != nil && *was != *is):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -48,8 +49,9 @@ func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
 		for _, route := range p.routesFrom(site) {
 			findings, targetErr := p.checkTarget(ctx, route, tables)
 			if err == nil {
-				findings = append(findings, idlePatterns(route, tables)...)
-				targetErr = cmp.Or(targetErr, p.vetRules(ctx, route))
+				leftOut, objects, objectsErr := p.checkObjects(ctx, route, tables)
+				findings = slices.Concat(findings, idlePatterns(route, slices.Concat(tables, objects)), leftOut)
+				targetErr = cmp.Or(targetErr, objectsErr, p.vetRules(ctx, route))
 			}
 			checkups = append(checkups, checkup(fmt.Sprintf("target %s (from %s)", route.To, site), findings, targetErr))
 		}
@@ -70,6 +72,11 @@ func (p *Pipeline) checkTarget(ctx context.Context, route config.Route, tables [
 	}
 	err = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
 		findings, err = t.Check(ctx, conn, names, apply.Method(route.Instantiate))
+		if err != nil {
+			return err
+		}
+		unset, err := target.CheckSequences(ctx, conn, names)
+		findings = append(findings, unset...)
 		return err
 	})
 	return findings, err

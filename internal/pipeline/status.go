@@ -42,6 +42,7 @@ type RouteStatus struct {
 	LSN        string        `json:"lsn,omitempty"`
 	LagBytes   *int64        `json:"lag_bytes"`
 	LagSeconds *float64      `json:"lag_seconds"`
+	Parked     int           `json:"parked"` // transactions in its error queue
 	Tables     []TableStatus `json:"tables"`
 }
 
@@ -135,7 +136,7 @@ func describeSource(site string, slot publish.Slot, err error) SourceStatus {
 
 // fill describes a route by its target's state and, unless that is empty, its source's slot.
 func (r *RouteStatus) fill(stored target.Status, slot publish.Slot, now time.Time) {
-	r.State, r.Error = string(leastAdvanced(stored.State)), stored.Stopped
+	r.State, r.Error, r.Parked = string(leastAdvanced(stored.State)), stored.Stopped, stored.Parked
 	progress := stored.Progress
 	if progress != nil {
 		r.LSN = progress.At.String()

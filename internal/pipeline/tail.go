@@ -116,6 +116,9 @@ func events(site string, batch *lcr.Batch) (events []Event) {
 func byName(layout *lcr.Layout, row lcr.Row) map[string]*string {
 	values := map[string]*string{}
 	for i, value := range row.Values(nil) {
+		if layout.Fields[i].Veil != "" {
+			continue
+		}
 		switch value.Kind() {
 		case lcr.Text:
 			values[layout.Fields[i].Name] = new(string(value.Text()))

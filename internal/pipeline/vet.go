@@ -28,28 +28,27 @@ func (p *Pipeline) vetRules(ctx context.Context, routes ...config.Route) error {
 	var listings []lcr.Listing
 	var definitions []lcr.Table
 	s := p.source(routes[0].From)
-	_ = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+	err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
 		listings, err = s.Publisher.Wanted(ctx, conn)
-		listings = slices.DeleteFunc(listings, func(listing lcr.Listing) bool {
+		shaped := slices.DeleteFunc(slices.Clone(listings), func(listing lcr.Listing) bool {
 			return !slices.ContainsFunc(routes, func(route config.Route) bool { return shapes(route, listing) })
 		})
 		if err == nil {
-			definitions, err = source.Describe(ctx, conn, listings)
+			definitions, err = source.Describe(ctx, conn, shaped)
 		}
 		return err
 	})
+	if err != nil {
+		return nil // The program's own loop reports an unreachable source.
+	}
 	byID := listingsByID(listings)
-	for _, definition := range definitions {
-		listing := byID[definition.ID]
-		// The source may not be prepared yet.
-		definition.FullOldRows = definition.FullOldRows || !s.Publisher.KeyOnly(listing)
-		for _, route := range routes {
-			if !shapes(route, listing) {
-				continue
-			}
-			if _, err := route.Shaping.Plan(listing, &definition, route.From); err != nil {
-				return err
-			}
+	for i := range definitions { // The source may not be prepared yet.
+		definitions[i].FullOldRows = definitions[i].FullOldRows || !s.Publisher.KeyOnly(byID[definitions[i].ID])
+	}
+	for _, route := range routes {
+		taken := slices.DeleteFunc(slices.Clone(listings), func(l lcr.Listing) bool { return !route.Tables.Matches(l) })
+		if err := route.Shaping.Check(taken, definitions, route.From); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -79,7 +79,10 @@ func (w *waiter) attempt(ctx context.Context) error {
 				err = retry.Stopf("it has stopped: %s", status.Stopped)
 			}
 			obstacle := w.obstacleIn(status, identity, mark)
-			w.arrived = err == nil && obstacle == ""
+			if w.arrived = err == nil && obstacle == ""; w.arrived && status.Parked > 0 {
+				zerolog.Ctx(ctx).Warn().Str("route", routeName(w.route)).Int("transactions", status.Parked).
+					Msg("the target lacks what is parked: see `millrace errors list`")
+			}
 			return obstacle, err
 		})
 	})

@@ -105,6 +105,7 @@ func (t *Target) register(ctx context.Context, conn *pgx.Conn) error {
 type Status struct {
 	apply.State
 	Stopped string // why the route has stopped, if it has
+	Parked  int    // transactions in its error queue
 	Running bool   // a process holds the route
 }
 
@@ -155,6 +156,9 @@ func (t *Target) ReadStatus(ctx context.Context, conn *pgx.Conn) (status Status,
 		}
 		err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT "+holders+"), coalesce((SELECT error FROM millrace.checkpoints WHERE route = $2), '')",
 			t.routeLock(), t.route()).Scan(&status.Running, &status.Stopped)
+		if err == nil {
+			status.Parked, err = t.Parked(ctx, conn)
+		}
 		if err == nil {
 			status.State, err = t.readState(ctx, conn, false)
 		}
