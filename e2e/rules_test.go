@@ -96,7 +96,7 @@ func TestRulesUnderLiveWrites(t *testing.T) {
 		p.requireSameRows(`SELECT id, region, total, test.keyed(email), 'hidden', notes, total * 1.2, 1.0, true, 'prod'
 			FROM crm.customers WHERE region <> 'US' AND total > 5`,
 			"SELECT id, region, amount, email, phone, notes, gross, tier, seen BETWEEN now() - interval '1 hour' AND now(), site FROM sales.clients")
-		p.requireSameRows("SELECT region, pages, pages * 2, 'prod' FROM crm.visits WHERE pages % 2 = 0", "TABLE sales.visits")
+		p.requireSameRows("SELECT region, pages, pages * 2, 'prod' FROM crm.visits WHERE pages % 2 = 0", "SELECT region, pages, twice, site FROM sales.visits")
 		p.target.require("SELECT to_regclass('crm.customers') IS NULL", "t")
 		p.requireNowhere("secret")
 		p.requireNowhere("SECRET")
@@ -162,8 +162,12 @@ func TestVeilFollowsTheCatalog(t *testing.T) {
 	p.startAll()
 	p.wait()
 
-	p.source.sql(`CREATE TABLE leads (email text, score int); INSERT INTO leads VALUES ('secret 2', 1);
-		ALTER TABLE users ADD age int; INSERT INTO users VALUES ('secret 3', 'secret', 30)`)
+	p.source.sql(`CREATE TABLE leads (email text, score int); INSERT INTO leads VALUES ('secret 2', 1)`)
+	p.wait()
+	p.source.sql("ALTER TABLE users ADD age int; INSERT INTO users VALUES ('secret 3', 'secret', 30)")
+	p.requireStop("apply", `a new column "age"`)
+	p.run("millrace instantiate public.users")
+	p.start("apply")
 	p.wait()
 	p.source.sql("UPDATE leads SET score = 2; UPDATE users SET email = email || '!', age = 40")
 	p.wait()
@@ -171,7 +175,9 @@ func TestVeilFollowsTheCatalog(t *testing.T) {
 	p.requireSameRows("SELECT test.keyed(email), age FROM users", "TABLE users")
 
 	p.source.sql("ALTER TABLE users RENAME card TO pan; INSERT INTO users VALUES ('secret 4', 'secret', 50)")
+	p.requireStop("apply", "public.users changed at the source")
+	p.start("apply")
 	p.requireStop("apply", ".yaml:", "public.users has no column card")
-	p.awaitCaptured()
+	requireMentions(t, p.contents(p.topic("trail")), p.source.sql("SELECT test.keyed('secret 3!')"))
 	p.requireNowhere("secret")
 }
