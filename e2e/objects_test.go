@@ -118,6 +118,25 @@ func TestLevelChoosesObjects(t *testing.T) {
 	requireMentions(t, p.running["apply"].Output(), "view public.refused")
 }
 
+func TestObjectsOfTablesThatRulesChange(t *testing.T) {
+	t.Parallel()
+	p := shopPipeline(t, servers[1])
+	p.source.sql(`CREATE TABLE orders (id serial PRIMARY KEY, card text, total int); INSERT INTO orders (total) VALUES (1), (2);
+		COMMENT ON TABLE orders IS 'orders'; COMMENT ON COLUMN orders.card IS 'card'; COMMENT ON COLUMN orders.total IS 'total';
+		CREATE VIEW totals AS SELECT total FROM orders; CREATE VIEW of_items AS TABLE items;
+		CREATE FUNCTION next_order() RETURNS bigint LANGUAGE sql AS $$SELECT nextval('orders_id_seq')$$`)
+	p.routes[0]["rules"] = []settings{
+		{"table": "public.orders", "to": "archive.bought", "drop": []string{"card"}, "rename": settings{"id": "number", "total": "amount"}},
+		{"table": "public.items", "where": "id < 50"},
+	}
+	requireMentions(t, p.launch("millrace check").requireExit(0), "rules change", "view public.totals (public.orders)", "public.next_order()")
+	p.startAll()
+	p.wait()
+	p.target.require(viewsAndRoutines, "of_items")
+	p.target.require("SELECT description FROM pg_description WHERE objoid = 'archive.bought'::regclass ORDER BY 1", "orders\ntotal")
+	p.target.require("INSERT INTO archive.bought DEFAULT VALUES RETURNING number", "3")
+}
+
 func TestObjectsGainNoRights(t *testing.T) {
 	t.Parallel()
 	p := shopPipeline(t, servers[1])

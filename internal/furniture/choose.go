@@ -110,6 +110,9 @@ func (c *Choice) obstacles() map[*lcr.Piece]Omission {
 		case p.Kind == lcr.ObjectTable && c.scope.Tables[p.Name].Changed:
 			blocked = append(blocked, Omission{p, changedTable, p})
 		case p.Kind == lcr.ObjectTable:
+		case p.Kind == lcr.ObjectSequence && host != nil && c.scope.Tables[host.Name].Changed:
+			// It moves with its table, and a second one under the old name would hand out the same values.
+			blocked = append(blocked, Omission{p, changedTable, host})
 		case isView(p) && c.scope.Selection.Excludes(p.Listing()):
 			blocked = append(blocked, Omission{p, excludedView, p})
 		case isTrigger(p) && host != nil && c.inRoute(host) && !c.scope.Tables[host.Name].Created:
