@@ -46,7 +46,7 @@ func (w *writer) Prune(ctx context.Context, tables []lcr.TableID) (anyParked boo
 	}
 	var batch pgx.Batch
 	batch.Queue(pruneChanges, w.route(), tables)
-	batch.Queue("DELETE FROM millrace.parked p WHERE route = $1 AND NOT EXISTS (SELECT FROM millrace.parked_keys WHERE id = p.id)", w.route())
+	batch.Queue("DELETE FROM millrace.parked p WHERE route = $1 AND NOT EXISTS (SELECT FROM millrace.parked_keys k WHERE "+keyOfParked+")", w.route())
 	return true, w.conn.SendBatch(ctx, &batch).Close()
 }
 
@@ -168,6 +168,7 @@ func (w *writer) parkKeys(ctx context.Context, parcels []*apply.Parcel) error {
 			tables, hashes, ids = append(tables, int64(key.Table)), append(hashes, key.Hash), append(ids, p.ID)
 		}
 	}
+	w.unplanned += len(ids)
 	return w.exec(ctx, `INSERT INTO millrace.parked_keys
 		SELECT $1, u.*, (SELECT commit_lsn FROM millrace.parked WHERE id = u.id)
 		FROM unnest($2::bigint[], $3::bigint[], $4::bigint[]) u(table_id, key, id) ON CONFLICT DO NOTHING`, w.route(), tables, hashes, ids)

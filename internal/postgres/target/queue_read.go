@@ -46,7 +46,8 @@ var ErrNoQueue = errors.New("the target has no error queue")
 
 // OpenQueue connects to the target.
 func (t *Target) OpenQueue(ctx context.Context) (*Queue, error) {
-	conn, err := t.connect(ctx, session.Settings{"plan_cache_mode": writing["plan_cache_mode"]})
+	// A queue grows faster than its statistics, and a bitmap scan would sort all of it for each turn of a retry.
+	conn, err := t.connect(ctx, session.Settings{"plan_cache_mode": writing["plan_cache_mode"], "enable_bitmapscan": "off"})
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ var blocker = `(
 		UNION ALL (SELECT * FROM millrace.parked_keys
 			WHERE route = k.route AND table_id = k.table_id AND key = 0 AND id < k.id ORDER BY id DESC LIMIT 1)
 		UNION ALL SELECT * FROM millrace.parked_keys WHERE k.key = 0 AND route = k.route AND table_id = k.table_id AND id < k.id) e
-	WHERE k.id = p.id AND ` + stillDue("e") + `)`
+	WHERE ` + keyOfParked + ` AND ` + stillDue("e") + `)`
 
 // dueTables are those tables of the parked transaction p whose changes are not obsolete.
 var dueTables = `ARRAY(SELECT k.table_id FROM (SELECT p.route, p.commit_lsn, jsonb_object_keys(p.shapes)::bigint AS table_id) k WHERE ` + stillDue("k") + ")"

@@ -18,6 +18,9 @@ import (
 const (
 	// turnLength is how many transactions are retried in one commit, while apply waits.
 	turnLength = 64
+	// Each search for a busy key's last holder passes the entries of those already retried, until a vacuum removes them.
+	vacuumEvery = 5000
+	vacuumKeys  = "VACUUM (SKIP_LOCKED, INDEX_CLEANUP on, TRUNCATE false) millrace.parked_keys"
 	// A parked transaction is read in pages of at most this many changes, and about this many bytes.
 	pageChanges, pageBytes = 2000, 8 << 20
 	deadlock               = "40P01"
@@ -57,9 +60,9 @@ func (q *Queue) Discard(ctx context.Context, ids []int64) (count int, err error)
 
 func (q *Queue) remove(ctx context.Context, where string, args ...any) (count int, err error) {
 	err = q.w.conn.QueryRow(ctx, `
-		WITH gone AS (DELETE FROM millrace.parked WHERE `+where+` RETURNING id),
+		WITH gone AS (DELETE FROM millrace.parked WHERE `+where+` RETURNING id, commit_lsn),
 			changes AS (DELETE FROM millrace.parked_changes c USING gone WHERE c.id = gone.id),
-			keys AS (DELETE FROM millrace.parked_keys k USING gone WHERE k.id = gone.id)
+			keys AS (DELETE FROM millrace.parked_keys k USING gone p WHERE `+keyOfParked+`)
 		SELECT count(*) FROM gone p WHERE `+anyDue, args...).Scan(&count)
 	return count, err
 }
@@ -84,7 +87,8 @@ func (q *Queue) Retry(ctx context.Context, policy *apply.Policy, ids []int64, re
 	if err := q.w.conn.QueryRow(ctx, "SELECT coalesce(max(id), 0) FROM millrace.parked").Scan(&newest); err != nil {
 		return err
 	}
-	for after, paused := (entry{LSN: "0/0"}), false; ; {
+	after, paused, applied := entry{LSN: "0/0"}, false, 0
+	for {
 		entries, outcomes, err := q.turn(ctx, policy, ids, after)
 		if session.State(err) == deadlock {
 			if err = q.w.exec(ctx, "ROLLBACK"); err == nil {
@@ -95,10 +99,18 @@ func (q *Queue) Retry(ctx context.Context, policy *apply.Policy, ids []int64, re
 			return err
 		}
 		for _, outcome := range outcomes {
-			report(outcome)
+			if report(outcome); outcome.Refusal == "" {
+				applied++
+			}
 		}
 		if len(entries) < turnLength {
 			return nil
+		}
+		if applied >= vacuumEvery {
+			if _, err := q.w.conn.Exec(ctx, vacuumKeys); err != nil {
+				return err
+			}
+			applied = 0
 		}
 		// Apply parks the followers of a busy row as fast as they come. Only by pausing it for those can the queue be sure to end.
 		if after = entries[len(entries)-1]; after.ID > newest && !paused {
@@ -117,13 +129,20 @@ func (q *Queue) turn(ctx context.Context, policy *apply.Policy, ids []int64, aft
 	}
 	rows, _ := q.w.conn.Query(ctx, `
 		SELECT commit_lsn::text, id FROM millrace.parked p
-		WHERE route = $1 AND (commit_lsn, id) > ($2::text::pg_lsn, $3) AND ($4::bigint[] IS NULL OR id = ANY ($4)) AND `+anyDue+`
+		WHERE route = $1 AND (commit_lsn, id) > ($2::text::pg_lsn, $3) AND ($4::bigint[] IS NULL OR id = ANY ($4))
 		ORDER BY p.commit_lsn, id LIMIT $5`, q.w.route(), after.LSN, after.ID, ids, turnLength)
 	if entries, err = pgx.CollectRows(rows, pgx.RowToStructByPos[entry]); err != nil {
 		return nil, nil, err
 	}
 	for _, e := range entries {
-		outcome, err := q.retry(ctx, policy, e.ID)
+		s, err := q.examine(ctx, e.ID)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(s.due) == 0 {
+			continue
+		}
+		outcome, err := q.retry(ctx, policy, e.ID, s)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -159,11 +178,7 @@ func (q *Queue) examine(ctx context.Context, id int64) (s eligibility, err error
 	return s, q.w.requireFormat(s.format)
 }
 
-func (q *Queue) retry(ctx context.Context, policy *apply.Policy, id int64) (Outcome, error) {
-	s, err := q.examine(ctx, id)
-	if err != nil {
-		return Outcome{}, err
-	}
+func (q *Queue) retry(ctx context.Context, policy *apply.Policy, id int64, s eligibility) (Outcome, error) {
 	if s.behind != nil {
 		return Outcome{id, fmt.Sprintf("it is behind %d, which changes the same rows: retry or discard that first", *s.behind), true}, nil
 	}
