@@ -26,7 +26,8 @@ func (e *schemaChange) commit() offsets.LSN { return e.at }
 
 func (e *schemaChange) Error() string {
 	return fmt.Sprintf("table %s changed at the source (%s; seen at %s), and schema changes are not replicated: "+
-		"run `millrace instantiate %[1]s` and start again, and it is loaded again in place", e.name, e.what, e.at)
+		"run `millrace instantiate %[1]s` and start again, and it is loaded again in place; "+
+		"if the source has dropped it, drop the table on the target, or move it to another schema to keep it", e.name, e.what, e.at)
 }
 
 // Kind says what is wrong with a change. It is empty if the fault is not the row's, such as a missing privilege.
