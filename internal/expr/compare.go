@@ -1,6 +1,9 @@
 package expr
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 var errNewLabel = errors.New("an enum's label is newer than the table's definition, so its order is unknown")
 
@@ -91,7 +94,7 @@ func (c *compiler) in(subject operand, items []operand) operand {
 	}
 	if len(constants) > 2 {
 		c.unify("IN", constants)
-		items = append(constants[1:], others...)
+		items = slices.Concat(constants[1:], others)
 	}
 	for i, item := range items {
 		items[i] = c.comparison("=", subject, item)
