@@ -70,7 +70,7 @@ func TestChangeThatDoesNotFit(t *testing.T) {
 				p.awaitCaptured()
 
 				p.start("apply")
-				p.requireStoppedRoute(append([]string{"public.items", "mend the target", "drop the table"}, misfit.phrases...)...)
+				p.requireStoppedRoute(append([]string{"public.items", "mend the target", "millrace instantiate public.items"}, misfit.phrases...)...)
 				p.target.require(countSales, sales)
 
 				p.target.sql(misfit.wayOut)
@@ -107,5 +107,24 @@ func TestEmptyTargetTableIsUsed(t *testing.T) {
 		p.startAll()
 		p.requireStreaming()
 		p.target.require("SELECT obj_description('items'::regclass)", "mine")
+	})
+}
+
+func TestUniqueSwapsBesideAKeylessTable(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		p.source.sql(`CREATE TABLE seats (id int PRIMARY KEY, number int UNIQUE); INSERT INTO seats SELECT g, g FROM generate_series(1, 400) g;
+			INSERT INTO sales SELECT g FROM generate_series(101, 100000) g; CREATE INDEX ON sales (item)`)
+		p.startAll()
+		p.wait()
+		p.stop("apply")
+		p.source.sql(`DO $$ BEGIN FOR n IN 1..200 LOOP
+			UPDATE seats SET number = 0 WHERE id = n; UPDATE seats SET number = n WHERE id = n + 200; UPDATE seats SET number = n + 200 WHERE id = n;
+			DELETE FROM sales WHERE item = 1000 + n; COMMIT; END LOOP; END $$`)
+		p.awaitCaptured()
+		p.start("apply")
+		p.requireInStep()
+		p.stopAll()
+		p.target.await("SELECT seq_scan < 50 FROM pg_stat_user_tables WHERE relname = 'sales'", "t")
 	})
 }

@@ -26,10 +26,41 @@ type settlement struct {
 
 // inOrder writes changes, whose fold is nets unless that is nil. It stops with a *misfit at one that cannot be settled.
 func (m *mender) inOrder(ctx context.Context, changes []fold.Change, nets []fold.Net) error {
-	return sweep(len(changes), func(from, to int) error {
-		if nets != nil && to-from == len(changes) {
-			return m.session.Write(ctx, nets)
+	if nets == nil {
+		nets = fold.Fold(changes)
+	}
+	err := m.session.Write(ctx, nets)
+	if _, refused := errors.AsType[*Rejection](err); !refused {
+		return err
+	}
+	for _, group := range independent(changes) {
+		if err := m.sweep(ctx, group); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// independent groups changes by table, so that one table's trouble does not cut the others' writes small.
+// Foreign keys are off, so only a handler could tell the order between tables.
+func independent(changes []fold.Change) (groups [][]fold.Change) {
+	slots := map[*fold.Table]int{}
+	for _, change := range changes {
+		if change.Table.ApplyHandler != "" || change.Table.ErrorHandler != "" {
+			return [][]fold.Change{changes}
+		}
+		slot, known := slots[change.Table]
+		if !known {
+			slot, groups = len(groups), append(groups, nil)
+			slots[change.Table] = slot
+		}
+		groups[slot] = append(groups[slot], change)
+	}
+	return groups
+}
+
+func (m *mender) sweep(ctx context.Context, changes []fold.Change) error {
+	return sweep(len(changes), func(from, to int) error {
 		return m.session.Write(ctx, fold.Fold(changes[from:to]))
 	}, func(at int, rejection *Rejection) error { return m.settle(ctx, &changes[at], rejection) })
 }

@@ -56,15 +56,7 @@ func (t *tenure) run(ctx context.Context) (err error) {
 		if err == nil {
 			err = t.conclude(ctx)
 		} else if fault, ok := errors.AsType[fault](err); ok {
-			// The run that failed may have begun with transactions that are sound.
-			hadWave := t.wave != nil
-			t.stopWave()
-			err = cmp.Or(t.follow(ctx, new(fault.commit()), false), err)
-			if m, moved := errors.AsType[*move](err); moved {
-				if err = t.followMove(ctx, m); err == nil && hadWave {
-					err = errWaveOutdated
-				}
-			}
+			err = t.comeUpTo(ctx, fault)
 		} else if _, lost := lostTrail(err); lost {
 			err = t.bridge(ctx, err)
 		}
@@ -72,6 +64,31 @@ func (t *tenure) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+}
+
+// comeUpTo applies the sound transactions that the failed run began with, and returns the first fault unless it is only a move.
+func (t *tenure) comeUpTo(ctx context.Context, first fault) error {
+	hadWave := t.wave != nil
+	t.stopWave()
+	for {
+		err := t.follow(ctx, new(first.commit()), false)
+		if err == nil {
+			break
+		}
+		earlier, ok := errors.AsType[fault](err)
+		if !ok {
+			return err
+		}
+		first = earlier
+	}
+	m, moved := first.(*move)
+	if !moved {
+		return first
+	}
+	if err := t.followMove(ctx, m); err != nil || !hadWave {
+		return err
+	}
+	return errWaveOutdated
 }
 
 // conclude follows a main stream that has paused, for a wave or because it has reached Until.

@@ -89,7 +89,7 @@ func (e *eviction) itself(change *fold.Change) string {
 		if len(e.Key) == 0 {
 			terms = append(terms, fmt.Sprintf(`ROW(t.%s)::text COLLATE "C" = ROW(%s)::text`, c.quoted, e.param(old[c.Name], c.Type)))
 		} else if slices.Contains(e.Key, i) {
-			terms = append(terms, fmt.Sprintf("t.%s %s %s", c.quoted, c.Equals, e.param(old[c.Name], c.Cast)))
+			terms = append(terms, c.equal("t."+c.quoted, e.param(old[c.Name], c.Cast)))
 		}
 	}
 	return strings.Join(terms, " AND ")

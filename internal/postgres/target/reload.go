@@ -107,7 +107,7 @@ func (s *shape) likeness() (sameKey, sameRow string) {
 	for i, c := range s.columns {
 		ours, theirs = append(ours, "t."+c.quoted), append(theirs, "s."+c.quoted)
 		if s.Identifies(i) {
-			keys = append(keys, fmt.Sprintf("t.%s %s s.%[1]s", c.quoted, c.Equals))
+			keys = append(keys, c.equal("t."+c.quoted, "s."+c.quoted))
 		}
 	}
 	return strings.Join(keys, " AND "), fmt.Sprintf("pg_catalog.record_image_eq(ROW(%s), ROW(%s))", strings.Join(ours, ", "), strings.Join(theirs, ", "))

@@ -34,6 +34,7 @@ type column struct {
 	IdentityAlways bool
 	Equals         string // the operator of the key's index; empty outside the key
 	Indexed        bool   // it comes first in some index
+	Base           string // the type under all its domains
 	quoted         string
 }
 
@@ -51,7 +52,9 @@ const columnsQuery = `
 			FROM key, generate_series(0, key.indnkeyatts - 1) n, pg_opclass c, pg_amop m, pg_operator o
 			WHERE key.indkey[n] = a.attnum AND c.oid = key.indclass[n] AND m.amopfamily = c.opcfamily AND m.amopstrategy = 3
 				AND m.amoplefttype = c.opcintype AND m.amoprighttype = c.opcintype AND o.oid = m.amopopr LIMIT 1), ''),
-		EXISTS (SELECT FROM pg_index WHERE indrelid = a.attrelid AND indkey[0] = a.attnum)
+		EXISTS (SELECT FROM pg_index WHERE indrelid = a.attrelid AND indkey[0] = a.attnum),
+		(WITH RECURSIVE under(type) AS (SELECT a.atttypid UNION ALL SELECT typbasetype FROM under JOIN pg_type ON oid = type WHERE typtype = 'd')
+			SELECT format_type(type, -1) FROM under JOIN pg_type ON oid = type WHERE typtype <> 'd')
 	FROM pg_attribute a WHERE a.attrelid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped`
 
 // readShape returns a final error if the target's table cannot take the definition's rows exactly.
@@ -80,6 +83,19 @@ func readShape(ctx context.Context, conn *pgx.Conn, table *fold.Table) (*shape, 
 		s.columns = append(s.columns, found[at])
 	}
 	return s, nil
+}
+
+// equal compares two of the key column's values as its index does. A domain over an enum has no operators of its own.
+func (c *column) equal(a, b string) string {
+	return fmt.Sprintf("%s::%s %s %s::%[2]s", a, c.Base, c.Equals, b)
+}
+
+// parsed reads a text expression as the column's input function would. Only regclass has a cast from text that does otherwise.
+func (c *column) parsed(text, as string) string {
+	if c.Base == "regclass" {
+		text += "::pg_catalog.bpchar"
+	}
+	return text + "::" + as
 }
 
 func (c *column) takes(table *fold.Table, want lcr.Column, inKey bool) error {

@@ -36,10 +36,10 @@ func (in *input) next(element string) string {
 	return fmt.Sprintf("u.v%d", n)
 }
 
-func (in *input) value(c *column) string { return in.next("text") + "::" + c.Cast }
+func (in *input) value(c *column) string { return c.parsed(in.next("text"), c.Cast) }
 
 // stored is a value as the column would keep it, padded or with its scale, for comparing by text.
-func (in *input) stored(c *column) string { return in.next("text") + "::" + c.Type }
+func (in *input) stored(c *column) string { return c.parsed(in.next("text"), c.Type) }
 
 // values takes every column. A table without any gets one array, for the number of rows.
 func (in *input) values(s *shape, value func(*column) string) string {
@@ -57,7 +57,7 @@ func (in *input) keyMatch(s *shape) string {
 	terms := make([]string, len(s.Key))
 	for i, at := range s.Key {
 		c := &s.columns[at]
-		terms[i] = fmt.Sprintf("t.%s %s %s", c.quoted, c.Equals, in.value(c))
+		terms[i] = c.equal("t."+c.quoted, in.value(c))
 	}
 	return strings.Join(terms, " AND ")
 }
