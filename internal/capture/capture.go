@@ -22,7 +22,13 @@ import (
 	"github.com/millrace-db/millrace/internal/trail"
 )
 
-const confirmEvery = time.Second
+const (
+	confirmEvery = time.Second
+	// kafkaPatience bounds how long a silent Kafka keeps us on the source, whose shutdown waits for us.
+	kafkaPatience = 20 * time.Second
+	// A Limit that has stood this long, with changes beyond it, waits for a load or a stopped route.
+	heldAfter = 5 * time.Second
+)
 
 // ErrShuttingDown is how Watch says that the source is going down.
 var ErrShuttingDown = errors.New("the source is shutting down")
@@ -141,13 +147,18 @@ func (c *Capture) keepWatching(ctx context.Context) error {
 
 // keepConfirming has its own timer, so the source hears from us while Kafka holds up the reading.
 func (c *Capture) keepConfirming(ctx context.Context, log Log, out *writer) error {
-	for {
+	var limit offsets.LSN
+	for movedAt := time.Now(); ; {
 		acknowledged, err := out.progress.state()
-		if err != nil {
+		if err = cmp.Or(err, out.topics.Silent(kafkaPatience)); err != nil {
 			return err
 		}
 		if c.Limit != nil {
-			acknowledged = offsets.Later(log.Origin().Start, offsets.Earlier(acknowledged, c.Limit()))
+			if now := c.Limit(); now != limit || !now.Before(acknowledged) {
+				limit, movedAt = now, time.Now()
+			}
+			out.held.Store(time.Since(movedAt) > heldAfter)
+			acknowledged = offsets.Later(log.Origin().Start, offsets.Earlier(acknowledged, limit))
 		}
 		// After ctx has ended this is the last word, which spares the next start a repeat.
 		if err := log.Confirm(acknowledged); err != nil || ctx.Err() != nil {

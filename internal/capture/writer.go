@@ -2,8 +2,8 @@ package capture
 
 import (
 	"context"
-	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -16,8 +16,8 @@ const (
 	heartbeatAfter = 900 * time.Millisecond
 	// Batches that would follow each other closer than this are joined.
 	shortestGap = 500 * time.Microsecond
-	// kafkaPatience bounds how long a silent Kafka keeps us on the source, whose shutdown waits for us.
-	kafkaPatience = 20 * time.Second
+	// heldGap takes its place while a Limit holds the trail back, since such a broker keeps a little memory for each batch.
+	heldGap = 50 * time.Millisecond
 )
 
 // writer is the Sink that cuts the log into batches and sends them.
@@ -26,6 +26,7 @@ type writer struct {
 	ctx      context.Context
 	topics   *trail.Topics
 	progress progress
+	held     atomic.Bool
 
 	lastCut  time.Time
 	promised bool // the last batch said that more would follow at once
@@ -66,14 +67,17 @@ func (w *writer) Idle(backlog bool) {
 	case backlog || w.InTransaction():
 	case w.Size() > 0 || w.promised:
 		w.cut(false)
-		if age < shortestGap {
+		if w.held.Load() {
+			time.Sleep(heldGap - age)
+		} else if age < shortestGap {
 			time.Sleep(shortestGap)
 		}
 	}
 }
 
 func (w *writer) cut(backlog bool) {
-	batch, to := w.Cut(w.progress.sending(), backlog)
+	acknowledged, _ := w.progress.state()
+	batch, to := w.Cut(acknowledged, backlog)
 	w.lastCut, w.promised = time.Now(), backlog
 	w.topics.Append(w.ctx, batch, func(err error) { w.progress.answered(to, err) })
 }
@@ -83,24 +87,11 @@ type progress struct {
 	mu           sync.Mutex
 	acknowledged offsets.LSN // Kafka holds every transaction that committed below this
 	failure      error       // once set, acknowledged stays: later batches lie beyond a gap
-	unanswered   int
-	heardAt      time.Time
-}
-
-func (p *progress) sending() (acknowledged offsets.LSN) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.unanswered++; p.unanswered == 1 {
-		p.heardAt = time.Now()
-	}
-	return p.acknowledged
 }
 
 func (p *progress) answered(to offsets.Position, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.unanswered--
-	p.heardAt = time.Now()
 	if p.failure == nil {
 		if p.failure = err; err == nil {
 			// Inside a transaction this is its commit LSN, so the source sends that one again whole.
@@ -112,8 +103,5 @@ func (p *progress) answered(to offsets.Position, err error) {
 func (p *progress) state() (offsets.LSN, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.failure == nil && p.unanswered > 0 && time.Since(p.heardAt) > kafkaPatience {
-		p.failure = fmt.Errorf("kafka has acknowledged nothing for %s", kafkaPatience)
-	}
 	return p.acknowledged, p.failure
 }
