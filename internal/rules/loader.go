@@ -3,7 +3,6 @@ package rules
 import (
 	"bytes"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -70,20 +69,6 @@ func (m *machine) copyText(data []byte) (out []byte, rows int64, err error) {
 	return out, rows, nil
 }
 
-// COPY writes each of these characters as a backslash and the letter below it.
-const (
-	escaped = "\\\b\f\n\r\t\v"
-	escapes = `\bfnrtv`
-	nullOut = `\N`
-)
-
-var escapeOf = func() (table [256]byte) {
-	for i := range len(escaped) {
-		table[escaped[i]] = escapes[i]
-	}
-	return table
-}()
-
 func decodeLine(cells []cell, line []byte) []cell {
 	plain := bytes.IndexByte(line, '\\') < 0
 	for {
@@ -94,30 +79,15 @@ func decodeLine(cells []cell, line []byte) []cell {
 		c := cell{kind: lcr.Text, text: line[:end], encoded: line[:end]}
 		switch {
 		case plain:
-		case string(c.text) == nullOut:
+		case string(c.text) == lcr.CopyNull:
 			c.kind, c.text = lcr.Null, nil
 		case bytes.IndexByte(c.text, '\\') >= 0:
-			c.text = unescape(c.text)
+			c.text = lcr.UnescapeCopy(c.text)
 		}
 		if cells = append(cells, c); end == len(line) {
 			return cells
 		}
 		line = line[end+1:]
-	}
-}
-
-func unescape(field []byte) []byte {
-	text := make([]byte, 0, len(field))
-	for {
-		before, after, _ := bytes.Cut(field, []byte{'\\'})
-		if text = append(text, before...); len(after) == 0 {
-			return text
-		}
-		next := after[0]
-		if i := strings.IndexByte(escapes, next); i >= 0 {
-			next = escaped[i]
-		}
-		text, field = append(text, next), after[1:]
 	}
 }
 
@@ -130,20 +100,10 @@ func appendLine(out []byte, cells []cell) []byte {
 		case c.encoded != nil:
 			out = append(out, c.encoded...)
 		case c.kind != lcr.Text:
-			out = append(out, nullOut...)
+			out = append(out, lcr.CopyNull...)
 		default:
-			out = appendEscaped(out, c.text)
+			out = lcr.AppendCopy(out, c.text)
 		}
 	}
 	return append(out, '\n')
-}
-
-func appendEscaped(out, text []byte) []byte {
-	start := 0
-	for i, b := range text {
-		if letter := escapeOf[b]; letter != 0 {
-			out, start = append(append(out, text[start:i]...), '\\', letter), i+1
-		}
-	}
-	return append(out, text[start:]...)
 }

@@ -11,22 +11,14 @@ func copyStatement(table *lcr.Table) string {
 	return "COPY " + session.Table(table.Name) + columnList(session.Columns(table.Written())) + " FROM STDIN"
 }
 
-var copyEscapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
-
 // appendCopyLine adds a row in the text format of COPY.
 func appendCopyLine(line []byte, row lcr.Row) []byte {
 	for len(row) > 0 {
 		var value lcr.Value
 		if value, row = row.Next(); value.Kind() == lcr.Text {
-			text, plain := value.Text(), 0
-			for i, b := range text {
-				if escape := copyEscapes[b]; escape != 0 {
-					line, plain = append(append(line, text[plain:i]...), '\\', escape), i+1
-				}
-			}
-			line = append(line, text[plain:]...)
+			line = lcr.AppendCopy(line, value.Text())
 		} else {
-			line = append(line, `\N`...)
+			line = append(line, lcr.CopyNull...)
 		}
 		if len(row) > 0 {
 			line = append(line, '\t')
