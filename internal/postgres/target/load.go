@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/fold"
@@ -172,25 +171,4 @@ func (w *writer) Finish(ctx context.Context, table *apply.Table) error {
 		return withDetail(w.exec(ctx, strings.Join(statements, ";\n")))
 	}
 	return nil
-}
-
-func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
-	definitions := make([]lcr.Table, len(all))
-	for i, table := range all {
-		definitions[i] = *table.Shape
-	}
-	var created []lcr.TableID
-	for _, table := range fresh {
-		if table.Created {
-			created = append(created, table.ID)
-		}
-	}
-	if err := w.exec(ctx, lockCatalog); err != nil {
-		return err
-	}
-	warnings, err := ddl.Link(ctx, w.conn, definitions, created)
-	for _, warning := range warnings {
-		zerolog.Ctx(ctx).Warn().Msg(warning)
-	}
-	return withDetail(err)
 }
