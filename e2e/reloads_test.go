@@ -83,3 +83,56 @@ func TestDroppedTableComesBackAsTheSourceHasItNow(t *testing.T) {
 		}
 	})
 }
+
+func TestChangedRuleLeavesNoRawValue(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		p.source.sql(`ALTER TABLE items ADD secret text DEFAULT 'raw';
+			CREATE TABLE cards (id int PRIMARY KEY, secret text); INSERT INTO cards VALUES (1, 'raw');
+			CREATE VIEW secrets AS SELECT secret FROM items; CREATE MATERIALIZED VIEW kept AS TABLE secrets`)
+		p.target.sql("CREATE TABLE cards (id int PRIMARY KEY, secret text)")
+		p.startAll()
+		p.wait()
+		const raw = "SELECT count(*) FROM (SELECT secret FROM items UNION ALL TABLE kept UNION ALL SELECT secret FROM cards) s WHERE secret = 'raw'"
+		p.target.require(raw, "201")
+
+		p.stopAll()
+		p.routes[0]["rules"] = []settings{
+			{"table": "public.items", "mask": settings{"secret": nil}, "add": settings{"n": settings{"value": "1", "type": "int"}}},
+			{"table": "public.cards", "drop": "secret"},
+		}
+		p.startAll()
+		p.wait()
+		p.source.sell()
+		p.wait()
+		p.target.require(raw, "0")
+		p.target.require("SELECT sum(stock * n) FROM items", p.source.sql("SELECT sum(stock) FROM items"))
+	})
+}
+
+func TestOwnRowsAreReplacedOnlyOnRequest(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		p.routes[0]["instantiate"], p.routes[0]["tables"] = "objects", "public.items"
+		p.startAll()
+		p.wait()
+		p.run("millrace instantiate public.items")
+		p.wait()
+		p.target.sql("INSERT INTO items VALUES (500, 1)")
+		p.stopAll()
+		p.routes[0]["rules"] = []settings{{"table": "public.items", "where": "stock > 0"}}
+		p.startAll()
+		p.wait()
+		p.target.require("SELECT count(*) FROM items", "101")
+
+		// A table that holds rows before it is selected is replaced once it is named.
+		p.stopAll()
+		p.target.sql("CREATE TABLE sales (item int, sold_at timestamptz); INSERT INTO sales VALUES (0, NULL)")
+		p.routes[0] = settings{"from": "prod", "to": "replica"}
+		p.startAll()
+		p.requireStoppedRoute("public.sales", "already holds rows")
+		p.run("millrace instantiate --all")
+		p.start("apply")
+		p.requireStreaming()
+	})
+}

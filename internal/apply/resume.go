@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -131,6 +132,7 @@ func (t *tenure) adopt(ctx context.Context, table *Table, definition *lcr.Table,
 	if table.plan, err = t.plan(table, definition); err != nil {
 		return err
 	}
+	table.Created = table.Created && reflect.DeepEqual(table.Shape, table.plan.Target)
 	table.Form, table.Rules = Form{definition, table.plan.Target}, t.Rules.Digest(table.Listing)
 	table.Phase, table.Filled, table.ByHand, table.Bare = CatchingUp, true, true, false
 	table.LoadedAt, table.From, table.Hint, table.Rows, table.ExpectedRows = lsn, lsn, offsets.Bookmark{}, 0, 0
@@ -154,7 +156,8 @@ func (t *tenure) obey(ctx context.Context, orders []Order) error {
 			table.Listing = order.Listing
 		}
 		if ordered.tables[table.ID] = table; order.Definition == nil {
-			table.Bare = false
+			// The order is the user's leave to replace the rows of a table that is there already.
+			table.Bare, table.Filled = false, table.Filled || table.Shape == nil
 			table.reloadFrom(order.At)
 		} else if err := t.adopt(ctx, table, order.Definition, order.At); err != nil {
 			return err
@@ -173,14 +176,16 @@ func (t *tenure) takeUpRules(ctx context.Context) (err error) {
 		if table.plan, err = t.plan(table, table.Definition); err != nil {
 			return err
 		}
+		if table.Bare && t.Method != ObjectsOnly {
+			return retry.Stopf("table %s was instantiated without rows: run `millrace instantiate --all` to replace its rows "+
+				"with the source's, or keep `instantiate: objects`", table.Name)
+		}
 		digest := t.Rules.Digest(table.Listing)
 		if digest == table.Rules {
 			continue
 		}
-		if changed = append(changed, table); table.Bare {
-			// Its rows are the site's own, so the new rules hold only from here on.
-			table.Shape, table.Rules = table.plan.Target, digest
-			if err := t.admin.Adopt(ctx, table); err != nil {
+		if changed = append(changed, table); t.Method == ObjectsOnly {
+			if err := t.switchRules(ctx, table, digest); err != nil {
 				return err
 			}
 			continue
@@ -194,16 +199,29 @@ func (t *tenure) takeUpRules(ctx context.Context) (err error) {
 	return t.store(ctx, amendment{save: changed}, nil)
 }
 
+// switchRules has new rules hold from here on, for a table whose rows are the site's own.
+func (t *tenure) switchRules(ctx context.Context, table *Table, digest string) error {
+	if table.Created && !reflect.DeepEqual(table.Shape, table.plan.Target) {
+		return retry.Stopf("the rules now give table %s another shape, and `instantiate: objects` keeps its rows: run `millrace instantiate %[1]s` "+
+			"to replace them, or alter the table yourself and run `millrace instantiate --at %s %[1]s`", table.Name, t.position(table))
+	}
+	if parked, err := t.admin.Occupied(ctx, []lcr.TableID{table.ID}); err != nil {
+		return err
+	} else if len(parked) > 0 {
+		return retry.Stopf("table %s has changes that were parked under its former rules: retry or discard them with `millrace errors`", table.Name)
+	}
+	table.Shape, table.Rules = table.plan.Target, digest
+	return t.admin.Adopt(ctx, table)
+}
+
 // bridge gets the route past a trail that cannot continue the main stream, by loading its tables again.
 // It returns cause where that would discard rows which the source does not have.
 func (t *tenure) bridge(ctx context.Context, cause error) error {
 	floor, _ := lostTrail(cause)
 	_, isHole := errors.AsType[*trail.HoleError](cause)
 	streaming := t.roster.streaming()
-	for _, table := range streaming {
-		if !isHole || table.Bare || t.Until != nil {
-			return cause
-		}
+	if len(streaming) > 0 && (!isHole || t.Method == ObjectsOnly || t.Until != nil) {
+		return cause
 	}
 	if t.wave != nil {
 		return errWaveOutdated

@@ -10,7 +10,7 @@ import (
 func TestLedger(t *testing.T) {
 	const table, other = 1, 2
 	begin := func(load string, lsn uint64, id lcr.TableID) any {
-		return &lcr.Begin{Load: load, LSN: offsets.LSN{Low: lsn}, Tables: []lcr.Table{{ID: id}}}
+		return &lcr.Begin{Load: load, LSN: offsets.LSN{Low: lsn}, Tables: []lcr.Table{{ID: id}}, Contents: []lcr.Content{{}}}
 	}
 	end := func(load string) any { return &lcr.End{Load: load, Table: table} }
 	done := func(load string) any { return &lcr.Done{Load: load} }

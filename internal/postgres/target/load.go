@@ -30,14 +30,14 @@ func (w *writer) Provide(ctx context.Context, table *apply.Table, mayCreate bool
 	if err := w.undoLoad(ctx, table); err != nil {
 		return err
 	}
-	if staged(table) {
+	if staged(table) && table.Shape != nil {
 		return w.stage(ctx, table)
 	}
 	shape := table.Incoming.Shape
 	exists, err := w.admit(ctx, shape, table.ID)
 	switch {
 	case err != nil:
-	case exists && !table.Bare:
+	case exists && !table.Bare && !table.Filled:
 		err = requireEmpty(ctx, w.conn, shape.Name)
 	case !exists && !mayCreate:
 		err = retry.Stopf("the target has no table %s, and `instantiate: data` creates none: create it, or leave it out of the route", shape.Name)
@@ -47,8 +47,11 @@ func (w *writer) Provide(ctx context.Context, table *apply.Table, mayCreate bool
 	if err != nil {
 		return err
 	}
-	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && table.Bare
-	return w.saveWhole(ctx, table)
+	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && (table.Bare || table.Filled)
+	if err := w.saveWhole(ctx, table); err != nil || !staged(table) {
+		return err
+	}
+	return w.stage(ctx, table)
 }
 
 // create first gives an enum that is left from an earlier copy its new labels.
@@ -105,7 +108,7 @@ func requireEmpty(ctx context.Context, conn *pgx.Conn, name lcr.Name) error {
 	}
 	if hasRows {
 		return retry.Stopf("the target's table %s already holds rows, and Millrace never empties one unasked: "+
-			"if they can go, run TRUNCATE %s there and start again; if they are a copy of the source's, "+
+			"if they can go, run TRUNCATE %s there, or name it to `millrace instantiate`, and start again; if they are a copy of the source's, "+
 			"give its position to `millrace instantiate --at`; otherwise leave the table out of the route", name, session.Table(name))
 	}
 	return nil

@@ -4,6 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/fold"
@@ -37,6 +41,15 @@ func (w *writer) stage(ctx context.Context, table *apply.Table) error {
 	before, after, err := reshaping(table)
 	if err != nil {
 		return err
+	}
+	if incoming.Name != table.Shape.Name {
+		var taken bool
+		if err := w.conn.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", session.Table(incoming.Name)).Scan(&taken); err != nil {
+			return err
+		} else if taken {
+			return retry.Stopf("the rules move the target's table %s to %s, which exists: "+
+				"if another rule moves that one away, make that change first, by itself; otherwise choose another name", table.Shape.Name, incoming.Name)
+		}
 	}
 	if table.Created {
 		if err := ddl.ProvideNeeds(ctx, w.tx, incoming); err != nil {
@@ -74,10 +87,17 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 	if err := w.exec(ctx, "SET LOCAL work_mem = '64MB'"); err != nil {
 		return err
 	}
+	if len(before) > 0 {
+		if err := w.lockOut(ctx, table.Shape.Name); err != nil {
+			return err
+		}
+	}
+	// A column that is no longer written must lose its values too.
+	sameColumns := session.Columns(table.Shape.Written()) == session.Columns(incoming.Written)
 	var statements []string
 	s := &shape{Table: incoming, name: session.Table(incoming.Name)}
 	fill := fmt.Sprintf("%s SELECT * FROM %s s", s.insertInto(), staging)
-	if len(before)+len(after) > 0 || len(incoming.Key) == 0 {
+	if len(before)+len(after) > 0 || !sameColumns || len(incoming.Key) == 0 {
 		statements = append(append([]string{"DELETE FROM ONLY " + session.Table(table.Shape.Name)}, before...), fill)
 	} else {
 		if s, err = readShape(ctx, w.conn, incoming); err != nil {
@@ -97,8 +117,52 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 	} else if err != nil {
 		return err
 	}
+	if table.Rules != "" {
+		if err := w.refreshViews(ctx, incoming.Name); err != nil {
+			return err
+		}
+	}
 	table.Form = table.Incoming
 	return w.saveWhole(ctx, table)
+}
+
+// lockOut takes a table for itself, in short tries: new readers would queue behind one long wait.
+func (w *writer) lockOut(ctx context.Context, table lcr.Name) error {
+	const lockNotAvailable = "55P03"
+	warned := false
+	return retry.Until(ctx, time.Second, func() (bool, error) {
+		err := w.exec(ctx, "SAVEPOINT lock; SET LOCAL lock_timeout = 250; LOCK ONLY "+session.Table(table)+"; SET LOCAL lock_timeout = 0; RELEASE lock")
+		if session.State(err) != lockNotAvailable {
+			return true, err
+		}
+		if !warned {
+			zerolog.Ctx(ctx).Warn().Stringer("table", table).Msg("the reload must alter the table, and waits for the transactions that use it")
+			warned = true
+		}
+		return false, w.exec(ctx, "ROLLBACK TO lock; RELEASE lock")
+	})
+}
+
+// dependentViews lists our role's populated materialized views that draw on a table or its ancestors, innermost first.
+const dependentViews = `
+	WITH RECURSIVE drawn(id, depth) AS (
+		SELECT id::oid, 0 FROM (SELECT $1::text::regclass UNION SELECT pg_partition_ancestors($1::text::regclass)) tables(id)
+		UNION
+		SELECT r.ev_class, depth + 1 FROM drawn
+		JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = drawn.id AND d.classid = 'pg_rewrite'::regclass
+		JOIN pg_rewrite r ON r.oid = d.objid AND r.ev_class <> drawn.id AND depth < 50)
+	SELECT c.oid::regclass::text FROM drawn JOIN pg_class c ON c.oid = id
+	WHERE relkind = 'm' AND relispopulated AND relowner = (SELECT oid FROM pg_roles WHERE rolname = current_user)
+	GROUP BY c.oid ORDER BY max(depth)`
+
+// refreshViews keeps materialized views from holding on to values that the rules now hide.
+func (w *writer) refreshViews(ctx context.Context, table lcr.Name) error {
+	rows, _ := w.conn.Query(ctx, dependentViews, session.Table(table))
+	views, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if len(views) == 0 {
+		return err
+	}
+	return w.exec(ctx, "REFRESH MATERIALIZED VIEW "+strings.Join(views, "; REFRESH MATERIALIZED VIEW "))
 }
 
 // likeness returns the conditions that rows t and s have the same key, and the very same values.

@@ -98,11 +98,12 @@ func (c *column) parsed(text, as string) string {
 	return text + "::" + as
 }
 
+// takes leaves the type of a column that a rule adds to the server, since the user may spell it in any way.
 func (c *column) takes(table *fold.Table, want lcr.Column, inKey bool) error {
 	switch {
 	case c.Generated:
 		return unfit(table, "generates column %q, which the source writes", want.Name)
-	case !holds(c.Type, want.Type):
+	case want.Number != 0 && !holds(c.Type, want.Type):
 		return unfit(table, "has column %q as %s, which cannot hold every %s exactly", want.Name, c.Type, want.Type)
 	case inKey && c.Equals == "":
 		return unfit(table, "has no unique index on (%s)", strings.Join(table.Table.Key, ", "))
