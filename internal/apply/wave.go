@@ -66,7 +66,10 @@ func (t *tenure) startWave(ctx context.Context) {
 	t.wave = w
 	go func() {
 		defer close(w.done)
-		if w.err = t.pauseIfWithheld(ctx); w.err == nil {
+		if w.err = t.checkUnhashing(w.tables); w.err == nil {
+			w.err = t.pauseIfWithheld(ctx)
+		}
+		if w.err == nil {
 			w.err = t.load(ctx, w.tables)
 		}
 		if w.err == nil {
@@ -158,6 +161,14 @@ func (t *tenure) join(ctx context.Context) error {
 	}
 	zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", t.current().At).Msg("caught up")
 	return t.store(ctx, amendment{save: tables}, nil)
+}
+
+// Planned is the table's Shape under today's rules, which can give it other foreign keys without a reload.
+func (t *Table) Planned() *lcr.Table {
+	if t.plan == nil {
+		return t.Shape
+	}
+	return t.plan.Target
 }
 
 // sendBack has tables loaded again if cause says that the trail cannot follow their load. Any other cause is returned.

@@ -66,6 +66,21 @@ func (s Set) CheckNames(listings []lcr.Listing) error {
 	return nil
 }
 
+// checkHeir refuses a table that does not drop or mask what a parent by inheritance does, since its rows show in the parent.
+func (s Set) checkHeir(def *lcr.Table, c *choices) error {
+	for _, parent := range def.Inherits {
+		for _, rule := range s.matching(lcr.Listing{Name: parent}) {
+			for _, edit := range rule.Edits {
+				if edit.Action != Rename && indexOf(def.Columns, edit.Column) >= 0 && !c.fates[edit.Column].is(edit.Action) {
+					return edit.Line.errorf("the rule hides column %s of %s, but not of %s, which inherits from it: "+
+						"give %[3]s the same rule, or leave it out of the route", lcr.Readable(edit.Column), parent, def.Name)
+				}
+			}
+		}
+	}
+	return nil
+}
+
 type mention struct {
 	line   Line
 	column string

@@ -38,7 +38,7 @@ func Alter(old, next *lcr.Table) (before, after []string, err error) {
 		}
 	}
 	for _, step := range []func(*reshaping) []string{
-		(*reshaping).releaseSequences, (*reshaping).move, (*reshaping).disinherit, (*reshaping).dropForeignKeys,
+		(*reshaping).releaseSequences, (*reshaping).move, (*reshaping).disinherit, (*reshaping).dropForeignKeys, (*reshaping).liftFromDropped,
 		(*reshaping).dropColumns, (*reshaping).renameColumns, (*reshaping).liftForeignKeys, (*reshaping).dropParts,
 		(*reshaping).renameParts, (*reshaping).loosenColumns, (*reshaping).retypeColumns, (*reshaping).replaceSequences,
 		(*reshaping).addColumns, (*reshaping).provideLate, (*reshaping).settleColumns, (*reshaping).settleSequences,

@@ -31,21 +31,34 @@ const (
 		conindid IN (SELECT oid FROM pg_class WHERE relname = ANY (%s)) OR
 		confkey && ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = confrelid AND attname = ANY (%s)))`
 
+	// isReplicatedKey tests whether put_back adds one of the source's keys to a table that Millrace made.
+	isReplicatedKey = `EXISTS (SELECT FROM millrace.tables t,
+		LATERAL (SELECT t.relation::regclass UNION SELECT pg_partition_ancestors(t.relation::regclass)) holder(name),
+		jsonb_path_query(t.definition::jsonb, 'strict $.**.constraints[*].name', silent => true) key(name)
+		WHERE t.created AND starts_with(put_back, format('ALTER TABLE %s ADD CONSTRAINT %I ', holder.name, key.name #>> '{}')))`
+
 	// The other table may be waiting for its own reload, after which Link completes the link.
+	// Link knows nothing of a user's foreign key, so that one must go back now.
 	putBackScript = `DECLARE put_back text; BEGIN
 	FOREACH put_back IN ARRAY ` + lifted + ` LOOP
 		BEGIN
-			EXECUTE put_back;
-		EXCEPTION WHEN foreign_key_violation THEN
-			EXECUTE put_back || ' NOT VALID';
-		WHEN datatype_mismatch OR collation_mismatch THEN
-			IF put_back LIKE '% FOREIGN KEY (%' THEN RAISE; END IF;
+			BEGIN
+				EXECUTE put_back;
+			EXCEPTION WHEN foreign_key_violation THEN
+				EXECUTE put_back || ' NOT VALID';
+			END;
+		EXCEPTION WHEN datatype_mismatch OR collation_mismatch OR invalid_foreign_key OR undefined_column OR wrong_object_type THEN
+			IF put_back LIKE '% FOREIGN KEY (%' THEN
+				IF NOT ` + isReplicatedKey + ` THEN RAISE; END IF;
+			END IF;
 		END;
 	END LOOP;
 	PERFORM set_config('millrace.lifted', '', true); END`
 )
 
-func (r *reshaping) lifts() bool { return r.affectsHeirs() || len(r.liftForeignKeys()) > 0 }
+func (r *reshaping) lifts() bool {
+	return r.affectsHeirs() || len(r.liftForeignKeys())+len(r.liftFromDropped()) > 0
+}
 
 // affectsHeirs reports whether the change is one that inheritance would pass down, or forbid in a child.
 func (r *reshaping) affectsHeirs() bool {
@@ -86,6 +99,19 @@ func (r *reshaping) liftForeignKeys() []string {
 			columns = append(columns, session.Literal(c.next.Name))
 		}
 	}
+	return r.liftIncoming(indexes, columns)
+}
+
+// liftFromDropped lifts other tables' foreign keys from the columns that go.
+func (r *reshaping) liftFromDropped() []string {
+	var columns []string
+	for _, c := range r.columns.dropped {
+		columns = append(columns, session.Literal(c.Name))
+	}
+	return r.liftIncoming(nil, columns)
+}
+
+func (r *reshaping) liftIncoming(indexes, columns []string) []string {
 	if len(indexes)+len(columns) == 0 {
 		return nil
 	}

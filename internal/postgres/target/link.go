@@ -11,9 +11,8 @@ import (
 )
 
 func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
-	definitions := make([]lcr.Table, len(all))
-	for i, table := range all {
-		definitions[i] = *table.Shape
+	if err := w.exec(ctx, lockCatalog); err != nil {
+		return err
 	}
 	var created []lcr.TableID
 	for _, table := range fresh {
@@ -21,8 +20,20 @@ func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
 			created = append(created, table.ID)
 		}
 	}
-	if err := w.exec(ctx, lockCatalog); err != nil {
-		return err
+	definitions := make([]lcr.Table, len(all))
+	for i, table := range all {
+		// The rules of the tables that it refers to may have changed since its load.
+		planned := table.Planned()
+		if definitions[i] = *planned; !table.Created || ddl.SameConstraints(table.Shape, planned) {
+			continue
+		}
+		if err := ddl.Rekey(ctx, w.conn, table.Shape, planned); err != nil {
+			return withDetail(err)
+		}
+		table.Shape, created = planned, append(created, table.ID)
+		if err := w.saveWhole(ctx, table); err != nil {
+			return err
+		}
 	}
 	warnings, err := ddl.Link(ctx, w.conn, definitions, created)
 	for _, warning := range warnings {
