@@ -13,7 +13,7 @@ func newestPipeline(t *testing.T, schema string) *pipeline {
 func (p *pipeline) restartWith(rules string) {
 	p.t.Helper()
 	p.stopAll()
-	p.setRules(0, rules)
+	p.setRules(rules)
 	p.startAll()
 }
 
@@ -49,7 +49,7 @@ func TestUnhashingPartitionsIsRefused(t *testing.T) {
 	p := newestPipeline(t, `CREATE TABLE pay (k int, amount int NOT NULL) PARTITION BY LIST (k);
 		CREATE TABLE pay1 PARTITION OF pay FOR VALUES IN (1); CREATE TABLE pay2 PARTITION OF pay DEFAULT;
 		INSERT INTO pay VALUES (1, 10), (2, 20)`)
-	p.setRules(0, "[{table: public.pay, mask: {amount: hash}}]")
+	p.setRules("[{table: public.pay, mask: {amount: hash}}]")
 	p.startAll()
 	p.wait()
 	p.restartWith("[]")
@@ -63,10 +63,10 @@ func TestUnhashingPartitionsIsRefused(t *testing.T) {
 func TestHeirsNeedTheirParentsMasks(t *testing.T) {
 	p := newestPipeline(t, keyed+`CREATE TABLE people (card text); CREATE TABLE staff () INHERITS (people);
 		INSERT INTO people VALUES ('secret 1'); INSERT INTO staff VALUES ('secret 2')`)
-	p.setRules(0, "[{table: public.people, mask: {card: hash}}]")
+	p.setRules("[{table: public.people, mask: {card: hash}}]")
 	p.start("capture")
 	p.requireStop("capture", ".yaml:", "not of public.staff")
-	p.setRules(0, "[{table: public.people, mask: {card: hash}}, {table: public.staff, mask: {card: hash}}]")
+	p.setRules("[{table: public.people, mask: {card: hash}}, {table: public.staff, mask: {card: hash}}]")
 	p.startAll()
 	p.wait()
 	p.requireSameRows("SELECT test.keyed(card) FROM people", "TABLE people")

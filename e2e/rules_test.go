@@ -10,11 +10,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func (p *pipeline) setRules(route int, text string) {
+func (p *pipeline) setRules(text string) {
 	p.t.Helper()
 	var rules []settings
 	must(p.t, yaml.Unmarshal([]byte(text), &rules))
-	p.routes[route]["rules"], p.routes[route]["mask_key"] = rules, "pepper"
+	p.routes[0]["rules"], p.routes[0]["mask_key"] = rules, "pepper"
 }
 
 // requireNowhere checks that Kafka and the programs' output lack some text.
@@ -70,7 +70,7 @@ func TestRulesUnderLiveWrites(t *testing.T) {
 		p := newPipeline(t, s.newDatabase(t), s.newDatabase(t))
 		p.source.sql(customers)
 		p.routes[0]["compare_old"] = true
-		p.setRules(0, `
+		p.setRules(`
 - {table: "crm.*", to: "sales.*", drop: card}
 - table: crm.customers
   to: sales.clients
@@ -121,7 +121,7 @@ func TestRulesRewriteDefinitions(t *testing.T) {
 			CREATE TABLE desks (staff int REFERENCES hr.staff, badge int REFERENCES hr.staff (badge));
 			INSERT INTO hr.staff VALUES (DEFAULT, 'ann', 'north', now(), 'Ann', 12);
 			INSERT INTO hr.shifts VALUES (DEFAULT, '2024-01-01', 1, 1); INSERT INTO desks VALUES (1, 1)`)
-		p.setRules(0, `
+		p.setRules(`
 - {table: "hr.*", to: 'people.*', mask: {badge: hash}}
 - {table: hr.staff, to: 'people."Team"', rename: {id: nr, zone: area, year: hired, lower: 'full "name"'}, drop: pin, mask: {pay: null}}
 - {table: hr.shifts, rename: {day: date, staff: member}}`)
@@ -158,7 +158,7 @@ func TestVeilFollowsTheCatalog(t *testing.T) {
 	s := servers[len(servers)-1]
 	p := newPipeline(t, s.newDatabase(t), s.newDatabase(t))
 	p.source.sql(keyed + "CREATE TABLE users (email text PRIMARY KEY, card text); INSERT INTO users VALUES ('secret 1', 'secret')")
-	p.setRules(0, `[{table: "public.*", mask: {email: hash}}, {table: public.users, drop: card}]`)
+	p.setRules(`[{table: "public.*", mask: {email: hash}}, {table: public.users, drop: card}]`)
 	p.startAll()
 	p.wait()
 

@@ -83,7 +83,7 @@ func size(bytes *int64) string {
 	if bytes == nil {
 		return ""
 	}
-	return fmt.Sprintf("% .0f", decor.SizeB1000(*bytes))
+	return strings.ToUpper(fmt.Sprintf("% .0f", decor.SizeB1000(*bytes)))
 }
 
 func printEvents(w io.Writer, events []pipeline.Event, asJSON bool) error {
