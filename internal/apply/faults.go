@@ -19,15 +19,17 @@ type schemaChange struct {
 	table lcr.TableID
 	name  lcr.Name
 	at    offsets.LSN
-	what  string
+	cause error
 }
+
+func (e *schemaChange) Unwrap() error { return e.cause }
 
 func (e *schemaChange) commit() offsets.LSN { return e.at }
 
 func (e *schemaChange) Error() string {
 	return fmt.Sprintf("table %s changed at the source (%s; seen at %s), and schema changes are not replicated: "+
 		"run `millrace instantiate %[1]s` and start again, and it is loaded again in place; "+
-		"if the source has dropped it, drop the table on the target, or move it to another schema to keep it", e.name, e.what, e.at)
+		"if the source has dropped it, drop the table on the target, or move it to another schema to keep it", e.name, e.cause, e.at)
 }
 
 // Kind says what is wrong with a change. It is empty if the fault is not the row's, such as a missing privilege.

@@ -29,12 +29,18 @@ func (m *mender) inOrder(ctx context.Context, changes []fold.Change, nets []fold
 	if nets == nil {
 		nets = fold.Fold(changes)
 	}
-	err := m.session.Write(ctx, nets)
-	if _, refused := errors.AsType[*Rejection](err); !refused {
-		return err
+	refusal := m.session.Write(ctx, nets)
+	if _, refused := errors.AsType[*Rejection](refusal); !refused {
+		return refusal
 	}
 	for _, group := range independent(changes) {
-		if err := m.sweep(ctx, group); err != nil {
+		err := sweep(len(group), func(from, to int) error {
+			if to-from == len(changes) {
+				return refusal
+			}
+			return m.session.Write(ctx, fold.Fold(group[from:to]))
+		}, func(at int, rejection *Rejection) error { return m.settle(ctx, &group[at], rejection) })
+		if err != nil {
 			return err
 		}
 	}
@@ -57,12 +63,6 @@ func independent(changes []fold.Change) (groups [][]fold.Change) {
 		groups[slot] = append(groups[slot], change)
 	}
 	return groups
-}
-
-func (m *mender) sweep(ctx context.Context, changes []fold.Change) error {
-	return sweep(len(changes), func(from, to int) error {
-		return m.session.Write(ctx, fold.Fold(changes[from:to]))
-	}, func(at int, rejection *Rejection) error { return m.settle(ctx, &changes[at], rejection) })
 }
 
 func (m *mender) settle(ctx context.Context, change *fold.Change, rejection *Rejection) error {

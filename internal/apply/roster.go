@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
@@ -105,5 +106,5 @@ func (r roster) breach(listing lcr.Listing, at offsets.LSN) error {
 	if !known || table.Phase != Streaming || at.Before(table.From) || !listing.Removed && !table.LoadedAt.Before(listing.Since) {
 		return nil
 	}
-	return &schemaChange{table: table.ID, name: table.Name, at: at, what: listing.Reason}
+	return &schemaChange{table: table.ID, name: table.Name, at: at, cause: errors.New(listing.Reason)}
 }

@@ -146,7 +146,7 @@ func (g *gatherer) addChange(change *lcr.Change, transaction *lcr.Transaction) e
 		return nil
 	}
 	if b.misfit != nil {
-		return &unbound{&schemaChange{table: b.table.ID, name: b.table.Name, at: transaction.LSN, what: b.misfit.Error()}, b.misfit}
+		return &schemaChange{table: b.table.ID, name: b.table.Name, at: transaction.LSN, cause: b.misfit}
 	}
 	shaped, keep, err := b.rules.Apply(change, transaction)
 	if err != nil {

@@ -18,14 +18,6 @@ func (r *Route) plan(table *Table, definition *lcr.Table) (*rules.Plan, error) {
 	return plan, nil
 }
 
-// unbound is a schemaChange with the reason why the rules could not read its layout.
-type unbound struct {
-	*schemaChange
-	cause error
-}
-
-func (e *unbound) Unwrap() []error { return []error{e.schemaChange, e.cause} }
-
 // ruleFailure is a change on which a rule cannot be evaluated.
 type ruleFailure struct {
 	name  lcr.Name

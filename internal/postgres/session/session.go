@@ -100,6 +100,21 @@ func Connect(ctx context.Context, url string, extra ...Settings) (*pgx.Conn, err
 	return pgx.ConnectConfig(ctx, config)
 }
 
+// ConnectRaw is Connect without pgx's layer, for COPY and the replication protocol. wrap, if not nil, stands before its dialer.
+func ConnectRaw(ctx context.Context, url string, wrap func(pgconn.DialFunc) pgconn.DialFunc, extra ...Settings) (*pgconn.PgConn, error) {
+	config, err := Config(url, extra...)
+	if err != nil {
+		return nil, err
+	}
+	if wrap != nil {
+		config.DialFunc = wrap(config.DialFunc)
+	}
+	return pgconn.ConnectConfig(ctx, &config.Config)
+}
+
+// OneSnapshot is a transaction that only reads, and sees one state throughout.
+var OneSnapshot = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+
 // Close ends a connection, even after the context of its work has ended.
 func Close(conn interface{ Close(context.Context) error }) {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)

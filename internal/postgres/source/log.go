@@ -96,12 +96,7 @@ func (l *log) takeSlot(ctx context.Context, s *Source, conn *pgx.Conn) error {
 }
 
 func (l *log) start(ctx context.Context, url string, slot publish.Slot) (err error) {
-	config, err := session.Config(url, session.Qualified, replication)
-	if err != nil {
-		return err
-	}
-	config.DialFunc = dialSocket(config.DialFunc)
-	if l.conn, err = pgconn.ConnectConfig(ctx, &config.Config); err != nil {
+	if l.conn, err = session.ConnectRaw(ctx, url, dialSocket, session.Qualified, replication); err != nil {
 		return err
 	}
 	l.socket, l.slot = socketOf(l.conn), slot.Name

@@ -22,12 +22,7 @@ type reader struct {
 }
 
 func (v *view) NewReader(ctx context.Context) (snapshot.Reader, error) {
-	config, err := session.Config(v.source.URL, session.Qualified, session.Settings{"max_parallel_workers_per_gather": "0"})
-	if err != nil {
-		return nil, err
-	}
-	config.DialFunc = dialSocket(config.DialFunc)
-	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	conn, err := session.ConnectRaw(ctx, v.source.URL, dialSocket, session.Qualified, session.Settings{"max_parallel_workers_per_gather": "0"})
 	return &reader{conn: conn, snapshot: v.snapshot}, err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
@@ -23,8 +22,6 @@ const partBytes = 32 << 20
 
 // size is how large a table is. Its bytes include the values stored out of line.
 type size struct{ pages, bytes, rows int64 }
-
-var snapshotTransaction = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 
 // view is a transaction that keeps a temporary slot's snapshot alive for the readers.
 type view struct {
@@ -62,11 +59,7 @@ func (t *turn) Freeze(ctx context.Context, tables []lcr.TableID) (snapshot.View,
 // open takes over the snapshot of a new slot, which shows exactly what committed
 // below the slot's consistent point. The slot goes at once, so it holds no log back.
 func (v *view) open(ctx context.Context) (pgx.Tx, error) {
-	config, err := session.Config(v.source.URL, replication)
-	if err != nil {
-		return nil, err
-	}
-	walsender, err := pgconn.ConnectConfig(ctx, &config.Config)
+	walsender, err := session.ConnectRaw(ctx, v.source.URL, nil, replication)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +72,7 @@ func (v *view) open(ctx context.Context) (pgx.Tx, error) {
 	if v.lsn, err = offsets.ParseLSN(slot.ConsistentPoint); err != nil {
 		return nil, err
 	}
-	tx, err := v.conn.BeginTx(ctx, snapshotTransaction)
+	tx, err := v.conn.BeginTx(ctx, session.OneSnapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -58,11 +57,7 @@ func (w *writer) Kinship(ctx context.Context, inventory *lcr.Inventory) (kinship
 }
 
 func (t *Target) readHistory(ctx context.Context, timeline int64) (string, error) {
-	config, err := session.Config(t.URL, session.Settings{"replication": "database"})
-	if err != nil {
-		return "", err
-	}
-	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	conn, err := session.ConnectRaw(ctx, t.URL, nil, session.Settings{"replication": "database"})
 	if err != nil {
 		return "", err
 	}

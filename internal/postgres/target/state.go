@@ -149,7 +149,7 @@ func (w *writer) State(ctx context.Context) (apply.State, error) {
 
 // ReadStatus reads the route's state in one snapshot, on a connection from Connect. It is empty before apply has run.
 func (t *Target) ReadStatus(ctx context.Context, conn *pgx.Conn) (status Status, err error) {
-	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+	err = pgx.BeginTxFunc(ctx, conn, session.OneSnapshot, func(tx pgx.Tx) error {
 		var installed bool
 		if err := tx.QueryRow(ctx, "SELECT to_regclass('millrace.tables') IS NOT NULL").Scan(&installed); err != nil || !installed {
 			return err
