@@ -203,3 +203,40 @@ func TestUntil(t *testing.T) {
 		}
 	})
 }
+
+func TestUntilUnderLiveWrites(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := bankPipeline(t, s)
+		p.source.trade()
+		p.start("capture")
+		p.run("snapshot --once")
+		p.source.awaitTrades()
+		export := p.launch("millrace instantiate --export --json --log-level error")
+		export.awaitOutput("\n")
+		var exported struct{ Snapshot, LSN string }
+		must(t, json.Unmarshal([]byte(export.Output()), &exported))
+		p.source.awaitTrades()
+
+		p.run("apply --until " + exported.LSN)
+		const books = "SELECT count(*), sum(delta::bigint * aid), (SELECT sum(abalance::bigint * aid) FROM pgbench_accounts) FROM pgbench_history"
+		p.target.require(books, p.source.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '"+exported.Snapshot+"';"+books))
+	})
+}
+
+func TestObjectsOnlyUnderLiveWrites(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := bankPipeline(t, s)
+		p.routes[0]["instantiate"], p.routes[0]["tables"] = "objects", "public.pgbench_history"
+		stop := p.source.trade()
+		before := p.source.sql("SELECT min(mtime) FROM pgbench_history")
+		p.startAll()
+		p.wait()
+		since := p.source.sql("SELECT localtimestamp")
+		p.source.awaitTrades()
+		stop()
+		p.wait()
+		p.target.require("SELECT count(*) FROM pgbench_history WHERE mtime <= '"+before+"'", "0")
+		later := "SELECT count(*), sum(delta::bigint * aid) FROM pgbench_history WHERE mtime > '" + since + "'"
+		p.target.require(later, p.source.sql(later))
+	})
+}
