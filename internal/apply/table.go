@@ -36,6 +36,7 @@ type Table struct {
 	Filled  bool // readers rely on its rows, so a load replaces them in one commit
 	Bare    bool // it is instantiated without rows
 	ByHand  bool // the user gave its position, and it has not streamed since
+	Hidden  bool // its first load appears in one commit, with the table itself
 	Missing bool // someone has dropped or renamed it on the target
 
 	LoadedAt           offsets.LSN // its instantiation LSN

@@ -75,6 +75,7 @@ type Furnishing struct {
 	Tables    []*Table // all that are streaming or about to
 	Selection selection.Set
 	Objects   bool // false if the user makes them, and only sequences are set
+	Keep      bool // the route keeps dropped tables and columns, and so the types and sequences that they use
 }
 
 // Step is work that commits by itself.

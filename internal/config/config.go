@@ -37,16 +37,18 @@ type Site struct {
 
 // Route sends some tables of one site to another.
 type Route struct {
-	From, To    string
-	Tables      selection.Set
-	Instantiate string
-	OnError     string
-	CompareOld  bool // where no rule says: see Handling
-	Rules       []Rule
-	Shaping     rules.Set // those of Rules that change names, rows or columns
+	From, To      string
+	Tables        selection.Set
+	Instantiate   string
+	OnError       string
+	SchemaChanges string
+	CTAS          string
+	CompareOld    bool // where no rule says: see Handling
+	Rules         []Rule
+	Shaping       rules.Set // those of Rules that change names, rows or columns
 }
 
-// The values of instantiate and on_error.
+// The values of instantiate, on_error, schema_changes and ctas.
 const (
 	InstantiateAll     = "all"
 	InstantiateObjects = "objects"
@@ -55,10 +57,17 @@ const (
 	OnErrorStop      = "stop"
 	OnErrorQueue     = "queue"
 	OnErrorOverwrite = "overwrite"
+
+	SchemaFollow = "follow"
+	SchemaKeep   = "keep"
+	SchemaStop   = "stop"
+
+	CTASRows      = "rows"
+	CTASStatement = "statement"
 )
 
 func newRoute(from, to string) Route {
-	return Route{From: from, To: to, Instantiate: InstantiateAll, OnError: OnErrorStop}
+	return Route{From: from, To: to, Instantiate: InstantiateAll, OnError: OnErrorStop, SchemaChanges: SchemaFollow, CTAS: CTASRows}
 }
 
 // Rule changes how a route treats the tables that match one pattern.

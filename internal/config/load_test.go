@@ -137,7 +137,7 @@ func TestMistakes(t *testing.T) {
 		{tables, "[*.orders]", "10: not valid YAML"},
 		{"lanes: 1", "lanes: 4", "11: more than one lane is not supported yet"},
 		{"lanes: 1", "lanes: 0", "11: lanes must be a whole number"},
-		{"lanes: 1", "ctas: rows", `11: the key "ctas" is not supported yet`},
+		{"lanes: 1", "ctas: row", `11: unknown ctas value`},
 		{"stop", "Stop", `12: unknown on_error value "Stop": the nearest is "stop"`},
 		{"lanes: 1", "instantiate: object", `11: unknown instantiate value "object": the nearest is "objects"`},
 		{"lanes: 1", "schemas: [hr.*]", `11: the schema pattern "hr.*": write a schema's name alone`},

@@ -19,12 +19,13 @@ var (
 	routeKeys = vocabulary{
 		built: []string{
 			"from", "to", "tables", "schemas", "tablespaces", "instantiate",
-			"lanes", "on_error", "compare_old", "mask_key", "rules",
+			"lanes", "on_error", "compare_old", "mask_key", "rules", "schema_changes", "ctas",
 		},
-		planned: []string{"ctas"},
 	}
 	instantiateValues = vocabulary{built: []string{InstantiateAll, InstantiateObjects, InstantiateData}}
 	onErrorValues     = vocabulary{built: []string{OnErrorStop, OnErrorQueue, OnErrorOverwrite}}
+	schemaValues      = vocabulary{built: []string{SchemaFollow, SchemaKeep, SchemaStop}}
+	ctasValues        = vocabulary{built: []string{CTASRows, CTASStatement}}
 	flagValues        = vocabulary{built: []string{"true", "false"}}
 
 	// levels are the keys that select tables, each with what makes a table pattern of its entries.
@@ -75,6 +76,12 @@ func (d *document) route(node *yaml.Node, sites map[string]Site) Route {
 	}
 	if onError := keys.optional("on_error"); onError != nil {
 		route.OnError = d.choice(onError, "on_error value", onErrorValues)
+	}
+	if changes := keys.optional("schema_changes"); changes != nil {
+		route.SchemaChanges = d.choice(changes, "schema_changes value", schemaValues)
+	}
+	if ctas := keys.optional("ctas"); ctas != nil {
+		route.CTAS = d.choice(ctas, "ctas value", ctasValues)
 	}
 	if compare := keys.optional("compare_old"); compare != nil {
 		route.CompareOld = d.flag(compare, "compare_old")

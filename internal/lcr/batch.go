@@ -17,10 +17,12 @@ const (
 	Mark
 	// Advance carries a Sequence.
 	Advance
+	// Revise carries a Revision.
+	Revise
 )
 
 func (op Op) String() string {
-	return [...]string{"insert", "update", "delete", "truncate", "listing", "mark", "sequence"}[op]
+	return [...]string{"insert", "update", "delete", "truncate", "listing", "mark", "sequence", "schema"}[op]
 }
 
 // Change is one row's change, or a notice.
@@ -40,7 +42,7 @@ func (c *Change) widths() (before, after int) {
 		return len(c.Layout.Fields), len(c.Layout.Fields)
 	case Delete:
 		return len(c.Layout.Fields), 0
-	case Relist, Advance:
+	case Relist, Advance, Revise:
 		return 0, 1
 	}
 	return 0, 0

@@ -40,7 +40,7 @@ var batchFormat, chunkFormat, fragmentFormat = formatOf("Batch"), formatOf("Chun
 // controlFormats are the records that are rare enough to go through goavro, by way of their JSON.
 var controlFormats = func() map[reflect.Type]func() format {
 	formats := map[reflect.Type]func() format{}
-	for _, record := range []any{Layout{}, Listing{}, Sequence{}, Inventory{}, Begin{}, End{}, Done{}, Request{}} {
+	for _, record := range []any{Layout{}, Listing{}, Sequence{}, Revision{}, Inventory{}, Begin{}, End{}, Done{}, Request{}} {
 		formats[reflect.TypeOf(record)] = formatOf(reflect.TypeOf(record).Name())
 	}
 	return formats
@@ -53,7 +53,7 @@ func init() { goavro.MaxBlockCount = 1 << 20 }
 
 var errForeign = errors.New("it is not a record of this version of Millrace")
 
-// Encode returns a *Layout, *Listing, *Inventory, *Begin, *End, *Done or *Request in Avro's single-object encoding.
+// Encode returns a pointer to one of controlFormats' records in Avro's single-object encoding.
 func Encode(record any) ([]byte, error) {
 	codec := controlFormat(record).codec
 	text, err := json.Marshal(record)

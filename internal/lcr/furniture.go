@@ -34,6 +34,35 @@ type Piece struct {
 	Fill     string    `json:"fill"`               // populates it, once all else exists
 	Comments []Comment `json:"comments,omitempty"`
 	Caveat   string    `json:"caveat"` // how the copy differs, and why
+
+	// These let two versions of it be compared.
+	Arguments string   `json:"arguments"`        // a routine's, as Object has them
+	Labels    []Label  `json:"labels,omitempty"` // an enum's, in order
+	Fields    []Member `json:"fields,omitempty"` // of a composite type, a view or a materialized view
+	Checks    []Check  `json:"checks,omitempty"` // a domain's, as are the next two
+	Default   string   `json:"default"`
+	NotNull   bool     `json:"not_null"`
+	Options   string   `json:"options"` // a sequence's type, step, limits and start, as ALTER SEQUENCE takes them
+}
+
+// Label is a value of an enum. Its ID survives a rename.
+type Label struct {
+	ID   int64  `json:"id"`
+	Text string `json:"text"`
+}
+
+// Member is a field of a Piece. Its Number survives a rename.
+type Member struct {
+	Number int32  `json:"number"`
+	Name   string `json:"name"`
+	Type   string `json:"type"` // with its modifier and any COLLATE
+}
+
+// Check is a constraint of a domain.
+type Check struct {
+	Name       string `json:"name"`
+	Definition string `json:"definition"` // all that follows its name, except NOT VALID
+	NotValid   bool   `json:"not_valid"`
 }
 
 // Comment is a comment on a Piece or on a part of it.

@@ -47,4 +47,8 @@ type Listing struct {
 	Since   offsets.LSN `json:"since"`
 	Reason  string      `json:"reason"`  // why Since last rose, such as "its columns changed"
 	Removed bool        `json:"removed"` // the source no longer sends this table
+	Dropped bool        `json:"dropped"` // because it no longer has it
+	// Revised lies inside the transaction of the newest Revision that the listing reflects, and is zero before any.
+	Revised offsets.LSN `json:"revised"`
+	Past    Past        `json:"past"`
 }
