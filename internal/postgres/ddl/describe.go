@@ -39,10 +39,32 @@ func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, e
 	if err != nil {
 		return nil, fmt.Errorf("read table definitions: %w", err)
 	}
+	return slices.DeleteFunc(withAncestors(relations, ids), func(t lcr.Table) bool { return t.PartitionKey != "" }), nil
+}
+
+// Survey returns a target's tables as they are now, partitioned ones included, in the order of ids
+// and leaving out any that do not exist. They have no Needs. conn must be in a transaction.
+func Survey(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr.Table, error) {
+	const setPath = "SELECT pg_catalog.current_setting('search_path'), pg_catalog.set_config('search_path', $1, true)"
+	var path string
+	if err := conn.QueryRow(ctx, setPath, "").Scan(&path, nil); err != nil {
+		return nil, err
+	}
+	relations, err := readRelations(ctx, conn, ids)
+	if err == nil {
+		_, err = conn.Exec(ctx, setPath, path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the target's table definitions: %w", err)
+	}
+	return withAncestors(relations, ids), nil
+}
+
+func withAncestors(relations map[lcr.TableID]*relation, ids []lcr.TableID) []lcr.Table {
 	tables := make([]lcr.Table, 0, len(ids))
 	for _, id := range ids {
 		leaf := relations[id]
-		if leaf == nil || leaf.PartitionKey != "" {
+		if leaf == nil {
 			continue
 		}
 		table := leaf.Table
@@ -51,7 +73,7 @@ func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, e
 		}
 		tables = append(tables, table)
 	}
-	return tables, nil
+	return tables
 }
 
 // readRelations reads the tables and their partitioned ancestors, all but their needs.

@@ -97,7 +97,7 @@ func (o *Outline) addCandidates() {
 			continue
 		}
 		if g.whole(at) == at {
-			o.add(at, lcr.Piece{Key: keyOf(c.Object).String(), Kind: c.Kind, Name: name, Label: shown})
+			o.add(at, lcr.Piece{Key: keyOf(c.Object).String(), Kind: c.Kind, Name: name, Label: shown, Arguments: c.Arguments})
 		}
 	}
 	for i, at := range o.addresses {

@@ -3,6 +3,7 @@ package ddl
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 var (
 	statementsQuery = query("piece_statements")
+	shapesQuery     = query("piece_shapes")
 	commentsQuery   = query("piece_comments")
 )
 
@@ -56,6 +58,12 @@ func (o *Outline) Define(ctx context.Context, conn *pgx.Conn, pieces []*lcr.Piec
 	}
 	for at, object := range objects {
 		o.Pieces[o.at[at]].Create = object.Statements
+	}
+	var shape []byte
+	var of address
+	rows, _ := conn.Query(ctx, shapesQuery, catalogs, ids)
+	if _, err := pgx.ForEachRow(rows, []any{&of.catalog, &of.id, &shape}, func() error { return json.Unmarshal(shape, &o.Pieces[o.at[of]]) }); err != nil {
+		return readingError(err)
 	}
 	var (
 		at         address

@@ -1,6 +1,6 @@
 -- The tables $1 and the partitioned tables above them.
 WITH RECURSIVE wanted(id) AS (
-    SELECT oid FROM pg_class WHERE oid = ANY ($1::oid[]) AND relkind = 'r'
+    SELECT oid FROM pg_class WHERE oid = ANY ($1::oid[]) AND relkind IN ('r', 'p')
     UNION
     SELECT inhparent
     FROM wanted JOIN pg_inherits ON inhrelid = id JOIN pg_class ON oid = id
