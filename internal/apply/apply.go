@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/offsets"
@@ -27,12 +28,15 @@ import (
 
 // Route is the loop for one route.
 type Route struct {
-	Topics trail.Address
-	Target Target
-	Tables selection.Set
-	Rules  rules.Set
-	Method Method
-	Policy *Policy
+	Topics        trail.Address
+	Target        Target
+	Tables        selection.Set
+	Rules         rules.Set
+	Method        Method
+	Policy        *Policy
+	SchemaChanges SchemaChanges
+	// RunQueries has the target fill a new table by the source's statement, where there is one.
+	RunQueries bool
 	// Until, if set, ends the route once the target has exactly the transactions that committed below it.
 	Until *offsets.LSN
 	// Buffer, if set, is told what the route no longer needs.
@@ -48,6 +52,15 @@ const (
 	DataOnly    Method = "data"
 )
 
+// SchemaChanges is what a route does at one.
+type SchemaChanges string
+
+// The choices beside the default, which follows them all.
+const (
+	KeepDropped  SchemaChanges = "keep"
+	StopAtChange SchemaChanges = "stop"
+)
+
 // Buffer is a broker that keeps records only until they are read, and may lose them.
 type Buffer interface {
 	// Applied says that every table is streaming and durably at checkpoint.
@@ -60,9 +73,12 @@ type Buffer interface {
 func (r *Route) Run(ctx context.Context) error {
 	return retry.Loop(ctx, func(ctx context.Context) error {
 		for {
-			if err := r.attempt(ctx); errors.Is(err, errReached) {
+			switch err := r.attempt(ctx); {
+			case errors.Is(err, errReached):
 				return nil
-			} else if !errors.Is(err, ErrNewOrders) {
+			case errors.Is(err, errWaveOutdated):
+				zerolog.Ctx(ctx).Info().Msg(err.Error())
+			case !errors.Is(err, ErrNewOrders):
 				return err
 			}
 		}

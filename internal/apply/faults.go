@@ -15,21 +15,29 @@ type fault interface {
 	commit() offsets.LSN
 }
 
+// schemaChange is one that the route must not or cannot follow.
 type schemaChange struct {
-	table lcr.TableID
-	name  lcr.Name
-	at    offsets.LSN
-	cause error
+	at           offsets.LSN
+	what, wayOut string
 }
-
-func (e *schemaChange) Unwrap() error { return e.cause }
 
 func (e *schemaChange) commit() offsets.LSN { return e.at }
 
 func (e *schemaChange) Error() string {
-	return fmt.Sprintf("table %s changed at the source (%s; seen at %s), and schema changes are not replicated: "+
-		"run `millrace instantiate %[1]s` and start again, and it is loaded again in place; "+
-		"if the source has dropped it, drop the table on the target, or move it to another schema to keep it", e.name, e.cause, e.at)
+	return fmt.Sprintf("the source's schema changed at %s: %s; nothing is lost: %s", e.at, e.what, e.wayOut)
+}
+
+// departure says that the trail's changes of a table no longer fit the definition that it was loaded with.
+type departure struct {
+	table lcr.TableID
+	at    offsets.LSN
+	cause error
+}
+
+func (e *departure) Unwrap() error { return e.cause }
+
+func (e *departure) Error() string {
+	return fmt.Sprintf("it changed at the source (%s; seen at %s): take a later copy, or have it loaded with `millrace instantiate`", e.cause, e.at)
 }
 
 // Kind says what is wrong with a change. It is empty if the fault is not the row's, such as a missing privilege.

@@ -60,6 +60,11 @@ func (t *tenure) take(ctx context.Context, m *markers, load *loads.Load, tables 
 		}
 		return nil
 	}
+	if !t.horizon.admitsEarly(load.LSN) {
+		if err := t.awaitMain(ctx, load.LSN); err != nil {
+			return err
+		}
+	}
 	var intakes []*intake
 	var withheld error
 	for _, table := range tables {

@@ -22,9 +22,8 @@ func (t *tenure) resume(ctx context.Context) error {
 		return err
 	}
 	t.progress.Store(cmp.Or(state.Progress, new(Progress)))
-	t.roster = newRoster(t.Tables, state.Tables)
-	t.roster.bare = t.Method == ObjectsOnly
-	t.noteRoster()
+	t.takeRoster(state.Tables)
+	t.horizon.recall(state.Tables)
 	if err := t.requireBefore(t.roster.where((*Table).follows)); err != nil {
 		return err
 	}
@@ -34,6 +33,22 @@ func (t *tenure) resume(ctx context.Context) error {
 	if err := t.obey(ctx, state.Orders); err != nil {
 		return err
 	}
+	return t.takeUpRules(ctx)
+}
+
+func (t *tenure) takeRoster(tables []*Table) {
+	t.roster = newRoster(t.Tables, tables)
+	t.roster.bare = t.Method == ObjectsOnly
+	t.noteRoster()
+}
+
+// recallTables takes the roster back to what the target has committed.
+func (t *tenure) recallTables(ctx context.Context) error {
+	state, err := t.admin.State(ctx)
+	if err != nil {
+		return err
+	}
+	t.takeRoster(state.Tables)
 	return t.takeUpRules(ctx)
 }
 
@@ -137,6 +152,7 @@ func (t *tenure) adopt(ctx context.Context, table *Table, definition *lcr.Table,
 	table.Phase, table.Filled, table.ByHand, table.Bare = CatchingUp, true, true, false
 	table.LoadedAt, table.From, table.Hint, table.Rows, table.ExpectedRows = lsn, lsn, offsets.Bookmark{}, 0, 0
 	zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Stringer("lsn", lsn).Msg("taking the table as it is")
+	t.horizon.recall([]*Table{table})
 	return cmp.Or(t.requireBefore([]*Table{table}), t.admin.Adopt(ctx, table))
 }
 

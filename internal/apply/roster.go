@@ -2,7 +2,6 @@ package apply
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 
@@ -42,6 +41,11 @@ func (r roster) amend(a amendment) {
 	}
 }
 
+func (r roster) clone() roster {
+	r.tables = maps.Clone(r.tables)
+	return r
+}
+
 // where returns tables in the order of their ids, which is about the order they were made in.
 func (r roster) where(keep func(*Table) bool) []*Table {
 	tables := slices.DeleteFunc(slices.Collect(maps.Values(r.tables)), func(t *Table) bool { return !keep(t) })
@@ -68,43 +72,31 @@ func (r roster) lapsed(shaping rules.Set) []*Table {
 	})
 }
 
+// newcomer returns the entry of a table that is new to the route. No load serves it that is older than its definition.
+func (r roster) newcomer(listing lcr.Listing) *Table {
+	table := &Table{Listing: listing, Bare: r.bare}
+	table.reloadFrom(listing.Revised)
+	return table
+}
+
 // reconcile brings the tables that are not streaming in line with an inventory.
 // A streaming table keeps its listing until the trail brings the next, in order.
 func (r roster) reconcile(inventory *lcr.Inventory) (a amendment) {
 	listed := map[lcr.TableID]bool{}
 	for _, listing := range inventory.Listings {
-		listed[listing.ID] = true
-		next := r.relist(listing)
-		a.save, a.forget = append(a.save, next.save...), append(a.forget, next.forget...)
-	}
-	a.forget = append(a.forget, r.where(func(t *Table) bool { return t.Phase != Streaming && !listed[t.ID] })...)
-	return a
-}
-
-// relist says what a listing means for a table that is not streaming.
-func (r roster) relist(listing lcr.Listing) amendment {
-	table, known := r.tables[listing.ID]
-	switch {
-	case !known && r.wants(listing):
-		return amendment{save: []*Table{{Listing: listing, Phase: Waiting, Bare: r.bare}}}
-	case !known || table.Phase == Streaming:
-	case !r.wants(listing):
-		return amendment{forget: []*Table{table}}
-	case table.Since.Before(listing.Since):
-		relisted := *table
-		if relisted.Listing = listing; table.LoadedAt.Before(listing.Since) {
-			relisted.reloadFrom(listing.Since)
+		listed[listing.ID] = r.wants(listing)
+		switch table, floor := r.tables[listing.ID], offsets.Later(listing.Since, listing.Revised); {
+		case !r.wants(listing):
+		case table == nil:
+			a.save = append(a.save, r.newcomer(listing))
+		case table.Phase != Streaming && table.Since.Before(floor):
+			table = table.relisted(listing)
+			if table.Since = floor; table.LoadedAt.Before(floor) {
+				table.reloadFrom(floor)
+			}
+			a.save = append(a.save, table)
 		}
-		return amendment{save: []*Table{&relisted}}
 	}
-	return amendment{}
-}
-
-// breach returns the fault, if listing says that a streaming table's changes no longer follow its load.
-func (r roster) breach(listing lcr.Listing, at offsets.LSN) error {
-	table, known := r.tables[listing.ID]
-	if !known || table.Phase != Streaming || at.Before(table.From) || !listing.Removed && !table.LoadedAt.Before(listing.Since) {
-		return nil
-	}
-	return &schemaChange{table: table.ID, name: table.Name, at: at, cause: errors.New(listing.Reason)}
+	a.forget = r.where(func(t *Table) bool { return t.Phase != Streaming && !listed[t.ID] })
+	return a
 }

@@ -66,26 +66,6 @@ func TestRosterReconcile(t *testing.T) {
 	}
 }
 
-func TestRosterBreach(t *testing.T) {
-	for name, c := range map[string]struct {
-		phase   Phase
-		listing lcr.Listing
-		at      uint64
-		want    bool
-	}{
-		"changed after its load":   {Streaming, listingSince("t", 21), 30, true},
-		"removed":                  {Streaming, removed(listingSince("t", 10)), 30, true},
-		"changed as of its load":   {Streaming, listingSince("t", 20), 30, false},
-		"before its changes start": {Streaming, listingSince("t", 21), 29, false},
-		"not streaming":            {CatchingUp, listingSince("t", 21), 30, false},
-		"not of this route":        {"", listingSince("t", 21), 30, false},
-	} {
-		if err := rosterIn(t, c.phase).breach(c.listing, offsets.LSN{Low: c.at}); (err != nil) != c.want {
-			t.Errorf("%s: got %v", name, err)
-		}
-	}
-}
-
 func TestRosterLapsed(t *testing.T) {
 	r := rosterIn(t, Streaming)
 	missing, unselected := &Table{Listing: listingSince("u", 10), Missing: true}, &Table{Listing: listingSince("tmp", 10)}

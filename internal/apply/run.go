@@ -38,29 +38,35 @@ type binding struct {
 	misfit error
 }
 
+// schemaListener hears of whatever changes a table rather than its rows, in source order.
+type schemaListener interface {
+	revised(revision *lcr.Revision, at offsets.LSN) error
+	relisted(listing lcr.Listing, at offsets.LSN) error
+	// departed returns nil only once the gatherer has lost the table.
+	departed(*departure) error
+	// ended calls reach.
+	ended(reach func()) error
+}
+
 // gatherer sorts the trail's batches into runs. It does no I/O.
 type gatherer struct {
 	tables   map[lcr.TableID]binding
 	bindings map[*lcr.Layout]*binding
-	origins  map[*fold.Table]*Table
 	until    *offsets.LSN // if set, it stops at this boundary
-	// relisted sees each listing before any run passes it.
-	relisted func(listing lcr.Listing, at offsets.LSN) error
+	schema   schemaListener
+	// barrier, which the listener sets, has it see the open transaction to its end.
+	barrier bool
 
-	last    offsets.Commit
-	pending run
-	whole   int // of pending's changes, those below its end
-	cost    int
-	done    bool // until is reached
+	last     offsets.Commit
+	pending  run
+	whole    int // of pending's changes, those below its end
+	cost     int
+	gathered int  // changes ever
+	done     bool // until is reached
 }
 
-func newGatherer(tables []*Table, from offsets.Cursor) *gatherer {
-	g := &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, origins: map[*fold.Table]*Table{}, last: from.Last}
-	for _, table := range tables {
-		shape := fold.NewTable(table.Shape)
-		g.tables[table.ID], g.origins[shape] = binding{table: table, shape: shape, from: table.From}, table
-	}
-	return g
+func newGatherer(from offsets.Cursor) *gatherer {
+	return &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, last: from.Last}
 }
 
 func (g *gatherer) bind(layout *lcr.Layout) *binding {
@@ -76,7 +82,7 @@ func (g *gatherer) bind(layout *lcr.Layout) *binding {
 }
 
 func (g *gatherer) add(step trail.Step) error {
-	before := len(g.pending.changes)
+	before := g.gathered
 	for i := range step.Batch.Transactions {
 		transaction := &step.Batch.Transactions[i]
 		if g.until != nil && !transaction.LSN.Before(*g.until) {
@@ -85,9 +91,16 @@ func (g *gatherer) add(step trail.Step) error {
 		if err := g.addTransaction(transaction); err != nil {
 			return err
 		}
-		if !transaction.End.IsZero() {
-			g.pending.latest = transaction.Time
-			g.reach(transaction.End, step.First)
+		if transaction.End.IsZero() {
+			continue
+		}
+		if !g.barrier {
+			g.end(transaction, step.First)
+			continue
+		}
+		g.barrier = false
+		if err := g.schema.ended(func() { g.end(transaction, step.First) }); err != nil {
+			return err
 		}
 	}
 	switch to := step.Batch.To; {
@@ -97,10 +110,15 @@ func (g *gatherer) add(step trail.Step) error {
 	case to.IsBoundary():
 		g.reach(to.Commit, step.Next)
 	}
-	if len(g.pending.changes) > before {
+	if g.gathered > before {
 		g.cost += step.Size
 	}
 	return nil
+}
+
+func (g *gatherer) end(transaction *lcr.Transaction, hint offsets.Bookmark) {
+	g.pending.latest = transaction.Time
+	g.reach(transaction.End, hint)
 }
 
 func (g *gatherer) reach(lsn offsets.LSN, hint offsets.Bookmark) {
@@ -125,8 +143,16 @@ func (g *gatherer) addTransaction(transaction *lcr.Transaction) error {
 			g.pending.sequences = append(g.pending.sequences, sequence)
 		case lcr.Relist:
 			listing, err := change.Listing()
-			if err == nil && g.relisted != nil {
-				err = g.relisted(listing, transaction.LSN)
+			if err == nil {
+				err = g.schema.relisted(listing, transaction.LSN)
+			}
+			if err != nil {
+				return err
+			}
+		case lcr.Revise:
+			revision, err := change.Revision()
+			if err == nil {
+				err = g.schema.revised(&revision, transaction.LSN)
 			}
 			if err != nil {
 				return err
@@ -146,13 +172,14 @@ func (g *gatherer) addChange(change *lcr.Change, transaction *lcr.Transaction) e
 		return nil
 	}
 	if b.misfit != nil {
-		return &schemaChange{table: b.table.ID, name: b.table.Name, at: transaction.LSN, cause: b.misfit}
+		return g.schema.departed(&departure{table: b.table.ID, at: transaction.LSN, cause: b.misfit})
 	}
 	shaped, keep, err := b.rules.Apply(change, transaction)
 	if err != nil {
 		return &ruleFailure{name: b.table.Name, at: transaction.LSN, cause: err}
 	}
 	if keep {
+		g.gathered++
 		g.cost += changeCost + valueCost*len(b.shape.Written)
 		g.pending.changes = append(g.pending.changes, fold.Change{Table: b.shape, Commit: transaction.LSN, Op: shaped.Op, Old: shaped.Old, New: shaped.New})
 	}

@@ -2,12 +2,15 @@ package apply
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/trail"
 )
@@ -42,14 +45,14 @@ type arrival struct {
 	err error
 }
 
-func openStream(ctx context.Context, topics *trail.Topics, source string, from offsets.Checkpoint, tables []*Table) (*stream, error) {
+func openStream(ctx context.Context, topics *trail.Topics, source string, from offsets.Checkpoint, writer *runWriter) (*stream, error) {
 	follower, err := topics.Follow(ctx, source, from)
 	if err != nil {
 		return nil, err
 	}
 	s := &stream{
-		gatherer: newGatherer(tables, from.Cursor),
-		steps:    make(chan arrival, 1), tick: time.NewTicker(longestGather), heardAt: time.Now(),
+		gatherer: newGatherer(from.Cursor), writer: writer,
+		steps: make(chan arrival, 1), tick: time.NewTicker(longestGather), heardAt: time.Now(),
 	}
 	s.offset, s.openEnd = follower.Start()
 	ctx, cancel := context.WithCancel(ctx)
@@ -68,6 +71,31 @@ func openStream(ctx context.Context, topics *trail.Topics, source string, from o
 	})
 	s.stop = func() { cancel(); reading.Wait() }
 	return s, nil
+}
+
+// include has the stream take a table's changes, as the table now is.
+func (s *stream) include(tables ...*Table) {
+	for _, table := range tables {
+		shape := fold.NewTable(table.Shape)
+		s.tables[table.ID] = binding{table: table, shape: shape, from: table.From}
+		s.writer.include(table, shape)
+	}
+}
+
+// amend has a drained main stream follow a change of the roster.
+func (s *stream) amend(a amendment) {
+	changed := map[lcr.TableID]bool{}
+	for _, table := range slices.Concat(a.save, a.forget) {
+		changed[table.ID] = true
+		delete(s.tables, table.ID)
+		delete(s.writer.tables, table.ID)
+	}
+	maps.DeleteFunc(s.bindings, func(layout *lcr.Layout, _ *binding) bool { return changed[layout.ID] })
+	for _, table := range a.save {
+		if table.Phase == Streaming {
+			s.include(table)
+		}
+	}
 }
 
 // close waits for the run in flight and returns its result. The session may be left inside a transaction.
@@ -150,6 +178,16 @@ func (s *stream) flush(ctx context.Context) error {
 		written <- err
 	}()
 	return nil
+}
+
+// drain writes all that is gathered. It commits the whole transactions, and leaves the start of the next open.
+func (s *stream) drain(ctx context.Context) error {
+	for !s.empty() {
+		if err := s.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return s.awaitWrite()
 }
 
 // runUntil applies every transaction that committed below lsn, and closes the stream.

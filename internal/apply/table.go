@@ -1,6 +1,9 @@
 package apply
 
 import (
+	"bytes"
+	"encoding/json"
+
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/rules"
@@ -57,4 +60,24 @@ func (t *Table) reloadFrom(floor offsets.LSN) {
 	t.Since, t.Phase, t.ByHand = offsets.Later(t.Since, floor), Waiting, false
 }
 
+// relisted returns a copy of the table under a later listing, with the floor that it had.
+func (t *Table) relisted(listing lcr.Listing) *Table {
+	next := *t
+	next.Listing = listing
+	next.Since, next.Past = t.Since, t.Past.With(listing.Past)
+	return &next
+}
+
+// takes reports whether the table is already as a revision leaves it.
+func (t *Table) takes(revised *lcr.RevisedTable) bool {
+	return revised.Rows == lcr.RowsKept && alike(t.Definition, &revised.Definition)
+}
+
 func (t *Table) follows() bool { return t.Phase == CatchingUp || t.Phase == Streaming }
+
+// alike compares records by their JSON, in which an empty list and a missing one are the same.
+func alike[T any](a, b T) bool {
+	first, _ := json.Marshal(a) // Records always encode.
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}

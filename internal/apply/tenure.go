@@ -9,7 +9,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/trail"
 )
@@ -31,7 +30,8 @@ type tenure struct {
 	admin  Session // for the roster, while the main stream's session may be inside a transaction
 	roster roster
 
-	wave *wave
+	wave    *wave
+	horizon horizon
 	// withheld counts the loads that were in vain because capture or snapshot kept a column back.
 	withheld int
 
@@ -66,14 +66,13 @@ func (t *tenure) run(ctx context.Context) (err error) {
 	}
 }
 
-// comeUpTo applies the sound transactions that the failed run began with, and returns the first fault unless it is only a move.
+// comeUpTo applies the sound transactions that the failed run began with, and returns the first fault.
 func (t *tenure) comeUpTo(ctx context.Context, first fault) error {
-	hadWave := t.wave != nil
 	t.stopWave()
 	for {
 		err := t.follow(ctx, new(first.commit()), false)
 		if err == nil {
-			break
+			return first
 		}
 		earlier, ok := errors.AsType[fault](err)
 		if !ok {
@@ -81,14 +80,6 @@ func (t *tenure) comeUpTo(ctx context.Context, first fault) error {
 		}
 		first = earlier
 	}
-	m, moved := first.(*move)
-	if !moved {
-		return first
-	}
-	if err := t.followMove(ctx, m); err != nil || !hadWave {
-		return err
-	}
-	return errWaveOutdated
 }
 
 // conclude follows a main stream that has paused, for a wave or because it has reached Until.
@@ -141,24 +132,38 @@ func (t *tenure) follow(ctx context.Context, until *offsets.LSN, waves bool) err
 		return err
 	}
 	defer session.Close()
-	tables := t.roster.streaming()
-	main, err := openStream(ctx, t.topics, from.Source, from.Checkpoint, tables)
+	main, err := openStream(ctx, t.topics, from.Source, from.Checkpoint, newRunWriter(t.Policy, session))
 	if err != nil {
 		return err
 	}
-	main.writer, main.commit = newRunWriter(t.Policy, session, main.origins), t.committer(session)
-	main.relisted = func(listing lcr.Listing, at offsets.LSN) error { return t.relisted(ctx, listing, at) }
+	tables, migration := t.roster.streaming(), &migrator{tenure: t, ctx: ctx, stream: main, session: session}
+	main.include(tables...)
+	main.commit, main.schema = t.committer(session), migration
 	if main.until = until; len(tables) > 0 && waves {
 		zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", from.At).Msg("streaming")
 	}
-	for err == nil && !main.done && !t.wave.isOver() {
+	for err == nil && !main.done && (migration.open || !t.wave.isOver()) {
+		if migration.open {
+			err = main.advance(ctx, nil)
+			continue
+		}
 		// Listings still unread could rule out the loads that a wave would choose.
 		if waves && t.wave == nil && !t.settled.Load() && main.seenOpeningEnd() {
 			t.startWave(ctx)
 		}
 		err = main.advance(ctx, t.wave.over())
 	}
-	return main.closeAfter(err)
+	if err = main.closeAfter(err); migration.open && outlives(err) {
+		return cmp.Or(t.recallTables(ctx), err)
+	}
+	return err
+}
+
+// outlives reports whether a tenure goes on after the main stream has failed with err.
+func outlives(err error) bool {
+	_, isFault := errors.AsType[fault](err)
+	_, lost := lostTrail(err)
+	return isFault || lost
 }
 
 func (t *tenure) committer(session Session) func(context.Context, run) error {
@@ -184,19 +189,4 @@ func (t *tenure) committer(session Session) func(context.Context, run) error {
 		}
 		return nil
 	}
-}
-
-// relisted stores what a listing means before the checkpoint passes it. Seeing it again changes nothing.
-func (t *tenure) relisted(ctx context.Context, listing lcr.Listing, at offsets.LSN) error {
-	if err := cmp.Or(t.roster.moved(listing, at), t.roster.breach(listing, at)); err != nil || at.Before(t.current().ListedAt) {
-		return err
-	}
-	a := t.roster.relist(listing)
-	if len(a.save)+len(a.forget) == 0 {
-		return nil
-	}
-	if t.wave.has(listing.ID) {
-		return errWaveOutdated
-	}
-	return t.store(ctx, a, nil)
 }

@@ -88,10 +88,7 @@ func (t *tenure) stopWave() {
 
 // approach brings loaded tables close behind the main stream, and never past it.
 func (t *tenure) approach(ctx context.Context, tables []*Table, rounds int) error {
-	err := retry.Until(ctx, 5*time.Millisecond, func() (bool, error) {
-		main := t.current().At.Commit
-		return !slices.ContainsFunc(tables, func(table *Table) bool { return main.Before(table.From) }), nil
-	})
+	err := t.awaitMain(ctx, slices.MaxFunc(tables, byFrom).From)
 	for round := 0; round < rounds && err == nil; round++ {
 		began := time.Now()
 		if err = t.catchUp(ctx, tables); time.Since(began) < shortRound {
@@ -101,10 +98,34 @@ func (t *tenure) approach(ctx context.Context, tables []*Table, rounds int) erro
 	return err
 }
 
+func byFrom(a, b *Table) int { return a.From.Compare(b.From) }
+
+// straggler listens for a stream that is catching up, which follows no change of its tables. The main stream sees to the rest.
+type straggler struct{ *stream }
+
+func (s straggler) revised(revision *lcr.Revision, at offsets.LSN) error {
+	for i := range revision.Tables {
+		revised := &revision.Tables[i]
+		if table := s.tables[revised.Listing.ID].table; table != nil && !at.Before(s.tables[table.ID].from) && !table.takes(revised) {
+			return &departure{table: table.ID, at: at, cause: errors.New("it was altered")}
+		}
+	}
+	return nil
+}
+
+func (straggler) relisted(lcr.Listing, offsets.LSN) error { return nil }
+
+func (straggler) departed(d *departure) error { return d }
+
+func (straggler) ended(reach func()) error {
+	reach()
+	return nil
+}
+
 // catchUp brings loaded tables to where the main stream is now.
 func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
 	main := t.current()
-	last := slices.MinFunc(tables, func(a, b *Table) int { return a.From.Compare(b.From) })
+	last := slices.MinFunc(tables, byFrom)
 	if !last.From.Before(main.At.Commit) {
 		return nil
 	}
@@ -113,11 +134,12 @@ func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
 		return err
 	}
 	defer session.Close()
-	s, err := openStream(ctx, t.topics, main.Source, offsets.Checkpoint{Cursor: offsets.StartAt(last.From), Hint: last.Hint}, tables)
+	s, err := openStream(ctx, t.topics, main.Source, offsets.Checkpoint{Cursor: offsets.StartAt(last.From), Hint: last.Hint}, newRunWriter(t.Policy, session))
 	if err != nil {
 		return err
 	}
-	s.writer = newRunWriter(t.Policy, session, s.origins)
+	s.include(tables...)
+	s.schema = straggler{s}
 	s.commit = func(ctx context.Context, r run) error {
 		for _, table := range tables {
 			if table.From.Before(r.end.At.Commit) {
@@ -146,12 +168,12 @@ func (t *tenure) join(ctx context.Context) error {
 	if err := t.admin.Link(ctx, all, tables); err != nil {
 		return err
 	}
-	if err := t.admin.Furnish(ctx, Furnishing{Tables: all, Selection: t.Tables, Objects: t.Method != DataOnly}); err != nil {
+	if err := t.admin.Furnish(ctx, t.furnishing(all)); err != nil {
 		return err
 	}
 	t.withheld = 0
 	for _, table := range tables {
-		table.Phase, table.Filled, table.ByHand = Streaming, true, false
+		table.Phase, table.Filled, table.ByHand, table.Hidden = Streaming, true, false, false
 	}
 	if err := t.admin.Save(ctx, tables...); err != nil {
 		return err
@@ -161,6 +183,10 @@ func (t *tenure) join(ctx context.Context) error {
 	}
 	zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", t.current().At).Msg("caught up")
 	return t.store(ctx, amendment{save: tables}, nil)
+}
+
+func (r *Route) furnishing(tables []*Table) Furnishing {
+	return Furnishing{Tables: tables, Selection: r.Tables, Objects: r.Method != DataOnly, Keep: r.SchemaChanges == KeepDropped}
 }
 
 // Planned is the table's Shape under today's rules, which can give it other foreign keys without a reload.
@@ -174,7 +200,7 @@ func (t *Table) Planned() *lcr.Table {
 // sendBack has tables loaded again if cause says that the trail cannot follow their load. Any other cause is returned.
 func (t *tenure) sendBack(ctx context.Context, tables []*Table, cause error) error {
 	floor, lost := lostTrail(cause)
-	change, changed := errors.AsType[*schemaChange](cause)
+	change, changed := errors.AsType[*departure](cause)
 	if !lost && !changed {
 		return cause
 	}
@@ -184,7 +210,7 @@ func (t *tenure) sendBack(ctx context.Context, tables []*Table, cause error) err
 	for _, table := range tables {
 		switch {
 		case table.ByHand && (lost && table.From.Before(floor) || changed && table.ID == change.table):
-			return fmt.Errorf("table %s cannot start at %s: %w", table.Name, table.LoadedAt, cause)
+			return retry.Stop(fmt.Errorf("table %s cannot start at %s: %w", table.Name, table.LoadedAt, cause))
 		case lost && table.From.Before(floor):
 			table.reloadFrom(floor)
 		case changed && table.ID == change.table:

@@ -68,13 +68,15 @@ type runWriter struct {
 	partParked  *parkedPart
 }
 
-func newRunWriter(policy *Policy, session Session, tables map[*fold.Table]*Table) *runWriter {
-	w := &runWriter{mender: mender{policy: policy, session: session}, tables: map[lcr.TableID]*Table{}}
-	for shape, table := range tables {
-		policy.Govern(shape, table.Listing)
-		w.tables[shape.ID], w.occupied = table, append(w.occupied, shape.ID)
+func newRunWriter(policy *Policy, session Session) *runWriter {
+	return &runWriter{mender: mender{policy: policy, session: session}, tables: map[lcr.TableID]*Table{}}
+}
+
+func (w *runWriter) include(table *Table, shape *fold.Table) {
+	w.policy.Govern(shape, table.Listing)
+	if w.tables[table.ID] = table; !w.begun {
+		w.occupied = append(w.occupied, table.ID)
 	}
-	return w
 }
 
 // write sends nets, the fold of the run's changes.
