@@ -48,6 +48,8 @@ type Origin struct {
 	// Listings and their Definitions are read at or after End. Only a Capture with a Veil needs them.
 	Listings    []lcr.Listing
 	Definitions []lcr.Table
+	// Announced says that every schema change is in the log as a Revision.
+	Announced bool
 }
 
 // Log is a source's committed changes, in commit order.
