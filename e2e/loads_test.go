@@ -75,7 +75,7 @@ func TestNewTableLoadsWhileOthersStream(t *testing.T) {
 		p.requireStreaming()
 
 		p.source.sql(`CREATE TABLE tmp_scratch AS SELECT text 'not selected' AS value;
-			CREATE TABLE reviews (item int REFERENCES items, stars int); INSERT INTO reviews SELECT id, 3 FROM items`)
+			BEGIN; CREATE TABLE reviews AS SELECT id AS item, 3 AS stars FROM items; ALTER TABLE reviews ADD FOREIGN KEY (item) REFERENCES items; COMMIT`)
 		eventually(t, "the new table is loading", func() bool { return p.status(0).table("public.reviews").State == "loading" })
 		p.source.sql("UPDATE reviews SET stars = 4 WHERE item < 20; INSERT INTO reviews VALUES (1, 5); INSERT INTO tmp_scratch TABLE tmp_scratch")
 		p.source.sell()

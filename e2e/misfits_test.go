@@ -2,40 +2,6 @@ package e2e
 
 import "testing"
 
-func TestSchemaChange(t *testing.T) {
-	const drop, move = "DROP TABLE items", "CREATE SCHEMA kept; ALTER TABLE items SET SCHEMA kept"
-	changes := map[string]struct{ sql, cause, wayOut string }{
-		"added column":   {"ALTER TABLE items ADD note text DEFAULT 'new'; UPDATE items SET note = 'edited' WHERE id = 1", "column", drop},
-		"silent column":  {"ALTER TABLE items ADD note text DEFAULT 'new'", "column", move},
-		"rewrite":        {"ALTER TABLE items ALTER stock TYPE int USING stock * 2", "rewritten", drop},
-		"dropped table":  {"DROP TABLE items", "dropped", drop},
-		"replaced table": {"BEGIN; DROP TABLE items; CREATE TABLE items (id serial PRIMARY KEY); INSERT INTO items DEFAULT VALUES; COMMIT", "dropped", move},
-	}
-	eachVersion(t, func(t *testing.T, s server) {
-		for name, change := range changes {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				p := streamingShop(t, s)
-				loadedAt := p.status(0).table("public.sales").LoadedAt
-				p.source.sell()
-				p.source.sql(change.sql)
-				p.requireStoppedRoute("public.items", change.cause, "drop the table on the target, or move it to another schema")
-				p.target.require(countSales, p.source.sql(countSales))
-
-				p.source.sql("INSERT INTO sales VALUES (1, now())")
-				p.target.sql(change.wayOut)
-				p.start("apply")
-				p.wait()
-				p.target.sql("DROP TABLE IF EXISTS kept.items")
-				p.requireInStep()
-				if p.status(0).table("public.sales").LoadedAt != loadedAt {
-					t.Error("the table that did not change was loaded again")
-				}
-			})
-		}
-	})
-}
-
 func TestChangeThatDoesNotFit(t *testing.T) {
 	misfits := map[string]struct {
 		damage, change, wayOut string

@@ -57,9 +57,6 @@ func TestReloadTakesUpAChangedDefinition(t *testing.T) {
 		p.target.sql("CREATE VIEW stock AS SELECT sum(stock) FROM items")
 		p.source.sql(`ALTER TYPE mood ADD VALUE 'great'; ALTER TABLE items DROP CONSTRAINT items_code_key, ADD note text DEFAULT random();
 			UPDATE items SET mood = 'great', code = 1`)
-		p.requireStoppedRoute("public.items")
-		p.run("millrace instantiate public.items")
-		p.start("apply")
 		p.requireStreaming()
 		p.target.require("TABLE stock", p.source.sql("SELECT sum(stock) FROM items"))
 	})
@@ -75,8 +72,8 @@ func TestDroppedTableComesBackAsTheSourceHasItNow(t *testing.T) {
 			"ALTER TABLE items DROP CONSTRAINT items_code_key; UPDATE items SET code = 1",
 			"ALTER TYPE mood ADD VALUE 'great'; UPDATE items SET mood = 'great'",
 		} {
+			p.stop("apply")
 			p.source.sql(change)
-			p.requireStoppedRoute("public.items")
 			p.target.sql("DROP TABLE items")
 			p.start("apply")
 			p.requireStreaming()

@@ -31,7 +31,7 @@ func TestChain(t *testing.T) {
 		p.requireStreaming()
 		last.requireEqualTo(p.source)
 
-		p.source.sql("CREATE TABLE reviews AS SELECT id FROM items; TRUNCATE sales")
+		p.source.sql("CREATE TABLE reviews AS SELECT id FROM items; TRUNCATE sales; ALTER TABLE items ADD note text DEFAULT now()")
 		p.requireStreaming()
 		last.requireEqualTo(p.source)
 

@@ -133,6 +133,9 @@ func (p *Pipeline) positionOrders(ctx context.Context, route config.Route, conn 
 			return nil, fmt.Errorf("the trail does not reach back to %s for table %s, whose changes start at %s (%s): %s",
 				lsn, listing.Name, listing.Since, listing.Reason, wayOut)
 		}
+		if lsn.Before(listing.Revised) {
+			return nil, fmt.Errorf("table %s was altered at %s, after %s: %s", listing.Name, listing.Revised, lsn, wayOut)
+		}
 		plan, err := route.Shaping.Plan(listing, &definitions[i], route.From)
 		if err != nil {
 			return nil, err

@@ -96,21 +96,40 @@ func tail(ctx context.Context, address trail.Address, fromStart bool, show func(
 func events(site string, batch *lcr.Batch) (events []Event) {
 	for _, transaction := range batch.Transactions {
 		for _, change := range transaction.Changes {
-			if change.Layout == nil {
-				continue
+			for _, event := range eventsOf(change) {
+				event.Site, event.LSN, event.Place, event.XID = site, transaction.LSN.String(), change.Place, transaction.XID
+				event.Time, event.Schema, event.Table = time.UnixMicro(transaction.Time).UTC(), event.Layout.Name.Schema, event.Layout.Name.Table
+				events = append(events, event)
 			}
-			if change.Op == lcr.Update {
-				change.New = lcr.Row(nil).AppendMerged(change.Old, change.New)
-			}
-			events = append(events, Event{
-				Site: site, LSN: transaction.LSN.String(), Place: change.Place, XID: transaction.XID,
-				Time: time.UnixMicro(transaction.Time).UTC(), Op: change.Op.String(),
-				Schema: change.Layout.Name.Schema, Table: change.Layout.Name.Table, Layout: change.Layout,
-				Old: byName(change.Layout, change.Old), New: byName(change.Layout, change.New),
-			})
 		}
 	}
 	return events
+}
+
+// eventsOf shows a table's new definition as a row of its columns' types.
+func eventsOf(change lcr.Change) (events []Event) {
+	switch change.Op {
+	case lcr.Mark, lcr.Advance:
+		return nil
+	case lcr.Relist:
+		if listing, err := change.Listing(); err == nil && listing.Dropped {
+			events = append(events, Event{Op: "drop", Layout: &lcr.Layout{Name: listing.Name}})
+		}
+		return events
+	case lcr.Revise:
+		revision, _ := change.Revision() // A damaged one stops apply, which says so.
+		for _, table := range revision.Tables {
+			event := Event{Op: change.Op.String(), Layout: &lcr.Layout{Name: table.Definition.Name}, New: map[string]*string{}}
+			for _, column := range table.Definition.Columns {
+				event.Layout.Fields, event.New[column.Name] = append(event.Layout.Fields, lcr.Field{Name: column.Name}), &column.Type
+			}
+			events = append(events, event)
+		}
+		return events
+	case lcr.Update:
+		change.New = lcr.Row(nil).AppendMerged(change.Old, change.New)
+	}
+	return []Event{{Op: change.Op.String(), Layout: change.Layout, Old: byName(change.Layout, change.Old), New: byName(change.Layout, change.New)}}
 }
 
 func byName(layout *lcr.Layout, row lcr.Row) map[string]*string {
