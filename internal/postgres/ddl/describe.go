@@ -27,9 +27,11 @@ type relation struct {
 // The server prints names and expressions from its newest catalog, whatever the
 // snapshot, so lock the tables first where a schema change could intervene.
 func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, error) {
-	relations, err := readRelations(ctx, tx.Conn(), ids)
+	var tables []lcr.Table
+	c := liveCatalog(ctx, tx.Conn())
+	g, err := readGraph(c)
 	if err == nil {
-		err = readNeeds(ctx, tx.Conn(), relations)
+		tables, err = describe(c, g, ids)
 	}
 	if session.State(err) == stateInternalError {
 		// This is how the server reports an object that has just been dropped.
@@ -39,7 +41,15 @@ func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, e
 	if err != nil {
 		return nil, fmt.Errorf("read table definitions: %w", err)
 	}
-	return slices.DeleteFunc(withAncestors(relations, ids), func(t lcr.Table) bool { return t.PartitionKey != "" }), nil
+	return slices.DeleteFunc(tables, func(t lcr.Table) bool { return t.PartitionKey != "" }), nil
+}
+
+func describe(c catalog, g *graph, ids []lcr.TableID) ([]lcr.Table, error) {
+	relations, err := readRelations(c, ids)
+	if err == nil {
+		err = readNeeds(c, g, relations)
+	}
+	return withAncestors(relations, ids), err
 }
 
 // Survey returns a target's tables as they are now, partitioned ones included, in the order of ids
@@ -50,7 +60,7 @@ func Survey(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr.Table
 	if err := conn.QueryRow(ctx, setPath, "").Scan(&path, nil); err != nil {
 		return nil, err
 	}
-	relations, err := readRelations(ctx, conn, ids)
+	relations, err := readRelations(liveCatalog(ctx, conn), ids)
 	if err == nil {
 		_, err = conn.Exec(ctx, setPath, path)
 	}
@@ -77,21 +87,21 @@ func withAncestors(relations map[lcr.TableID]*relation, ids []lcr.TableID) []lcr
 }
 
 // readRelations reads the tables and their partitioned ancestors, all but their needs.
-func readRelations(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) (map[lcr.TableID]*relation, error) {
-	found, err := byTable[relation](ctx, conn, relationsQuery, ids)
+func readRelations(c catalog, ids []lcr.TableID) (map[lcr.TableID]*relation, error) {
+	found, err := byTable[relation](c, "relations", ids)
 	if err != nil {
 		return nil, err
 	}
 	ids = slices.Collect(maps.Keys(found))
-	columns, err := byTable[lcr.Column](ctx, conn, columnsQuery, ids)
+	columns, err := byTable[lcr.Column](c, "columns", ids)
 	if err != nil {
 		return nil, err
 	}
-	constraints, err := byTable[lcr.Constraint](ctx, conn, constraintsQuery, ids)
+	constraints, err := byTable[lcr.Constraint](c, "constraints", ids)
 	if err != nil {
 		return nil, err
 	}
-	indexes, err := byTable[sourceIndex](ctx, conn, indexesQuery, ids)
+	indexes, err := byTable[sourceIndex](c, "indexes", ids)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,11 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 )
 
-// relationCatalog is the fixed id of pg_class.
-const relationCatalog = 1259
+// The fixed ids of pg_class and pg_extension.
+const (
+	relationCatalog  = 1259
+	extensionCatalog = 3079
+)
 
 // address is an object's place in the source: a catalog and a row of it.
 type address struct{ catalog, id uint32 }
@@ -17,12 +20,13 @@ type address struct{ catalog, id uint32 }
 type candidate struct {
 	lcr.Object
 	address address
-	body    string // a function's text
+	Body    string `json:"body"` // a function's text
 }
 
+// dependency is what an object depends on.
 type dependency struct {
-	from, on address
-	isPart   bool // from comes and goes with on, as an index does with its table
+	reference
+	IsPart bool `json:"part"` // the object comes and goes with it, as an index does with its table
 }
 
 // need is an object as one table needs it.
@@ -31,35 +35,42 @@ type need struct {
 	guessed, late bool
 }
 
-// graph holds what each whole object uses, its parts' uses included.
+// graph holds what each object uses, its parts' uses included. An extension's members count for themselves.
 type graph struct {
-	objects map[address]*candidate
-	named   map[string][]*candidate
-	partOf  map[address]address
-	uses    map[address][]address
-	guesses map[address][]address // remembers the answers of mentionedBy
+	objects  map[address]*candidate
+	named    map[string][]*candidate
+	partOf   map[address]address
+	memberOf map[address]address // an extension
+	uses     map[address][]address
+	guesses  map[address][]address // remembers the answers of mentionedBy
 }
 
-func newGraph(candidates []candidate, dependencies []dependency) *graph {
+func newGraph(candidates []entry[candidate], dependencies []entry[dependency]) *graph {
 	g := &graph{
-		objects: make(map[address]*candidate, len(candidates)),
-		named:   map[string][]*candidate{},
-		partOf:  map[address]address{},
-		uses:    map[address][]address{},
-		guesses: map[address][]address{},
+		objects:  make(map[address]*candidate, len(candidates)),
+		named:    map[string][]*candidate{},
+		partOf:   map[address]address{},
+		memberOf: map[address]address{},
+		uses:     map[address][]address{},
+		guesses:  map[address][]address{},
 	}
 	for i := range candidates {
-		c := &candidates[i]
+		c := &candidates[i].item
+		c.address, c.ID = candidates[i].at, int64(candidates[i].at.id)
 		g.objects[c.address] = c
 		g.named[c.Name] = append(g.named[c.Name], c)
 	}
 	for _, d := range dependencies {
-		if d.isPart && g.whole(d.on) != d.from {
-			g.partOf[d.from] = d.on
+		switch on := d.item.address(); {
+		case !d.item.IsPart:
+		case on.catalog == extensionCatalog:
+			g.memberOf[d.at] = on
+		case g.unit(on) != d.at:
+			g.partOf[d.at] = on
 		}
 	}
 	for _, d := range dependencies {
-		if from, on := g.whole(d.from), g.whole(d.on); !d.isPart && from != on && g.objects[on] != nil {
+		if from, on := g.unit(d.at), g.whole(d.item.address()); !d.item.IsPart && g.whole(from) != on && g.objects[on] != nil {
 			g.uses[from] = append(g.uses[from], on)
 		}
 	}
@@ -79,6 +90,15 @@ func (g *graph) compare(a, b address) int {
 
 // whole returns the object whose creation brings at into being.
 func (g *graph) whole(at address) address {
+	at = g.unit(at)
+	if extension, isMember := g.memberOf[at]; isMember {
+		return extension
+	}
+	return at
+}
+
+// unit is whole, but stops at an extension's member.
+func (g *graph) unit(at address) address {
 	for {
 		owner, isPart := g.partOf[at]
 		if !isPart {
@@ -109,7 +129,7 @@ func (g *graph) needsOf(table address) []need {
 		}
 		needs = append(needs, need{at, guessed, late[at]})
 	}
-	for _, used := range g.uses[g.whole(table)] {
+	for _, used := range g.uses[table] {
 		visit(used, false)
 	}
 	for i := 0; i < len(needs); i++ { //nolint:intrange // The list grows on the way.
@@ -127,7 +147,7 @@ func (g *graph) mentionedBy(function address) []address {
 		return mentioned
 	}
 	caller := g.objects[function]
-	for _, m := range mentions(caller.body) {
+	for _, m := range mentions(caller.Body) {
 		for _, c := range m.resolve(g.named[m.name], caller.Schema) {
 			if whole := g.objects[g.whole(c.address)]; whole != nil && whole.Kind != lcr.ObjectTable {
 				mentioned = append(mentioned, whole.address)

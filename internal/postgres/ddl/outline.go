@@ -1,8 +1,8 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,12 +12,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
-)
-
-var (
-	traitsQuery            = query("piece_traits")
-	triggersQuery          = query("piece_triggers")
-	pieceDependenciesQuery = query("piece_dependencies")
 )
 
 const eagerTriggerCaveat = "a trigger that is enabled ALWAYS or REPLICA becomes an ordinary one on the target, " +
@@ -34,18 +28,22 @@ type Outline struct {
 
 // ReadOutline locks nothing and needs no privileges. conn must be opened with session.Qualified.
 func ReadOutline(ctx context.Context, conn *pgx.Conn) (*Outline, error) {
-	g, err := readGraph(ctx, conn)
-	o := &Outline{graph: g, at: map[address]int{}}
-	if err == nil {
-		o.addCandidates()
-	}
-	for _, step := range []func(context.Context, *pgx.Conn) error{o.readTraits, o.readTriggers, o.readDependencies} {
-		if err == nil {
-			err = step(ctx, conn)
-		}
-	}
+	c := liveCatalog(ctx, conn)
+	g, err := readGraph(c)
 	if err != nil {
 		return nil, readingError(err)
+	}
+	o, err := readOutline(c, g)
+	return o, readingError(err)
+}
+
+func readOutline(c catalog, g *graph) (*Outline, error) {
+	o := &Outline{graph: g, at: map[address]int{}}
+	o.addCandidates()
+	for _, step := range []func(catalog) error{o.readTraits, o.readTriggers, o.readDependencies} {
+		if err := step(c); err != nil {
+			return nil, err
+		}
 	}
 	return o, nil
 }
@@ -116,7 +114,7 @@ var (
 
 // relationsIn guesses from a function's text which tables and views it uses.
 func (g *graph) relationsIn(function *candidate) (relations []address) {
-	for _, match := range relationPattern.FindAllStringSubmatch(commentPattern.ReplaceAllString(function.body, " "), -1) {
+	for _, match := range relationPattern.FindAllStringSubmatch(commentPattern.ReplaceAllString(function.Body, " "), -1) {
 		schemas, namesakes := []string{function.Schema, "public"}, g.named[unquote(match[2])]
 		if match[1] != "" {
 			schemas = []string{unquote(match[1])}
@@ -131,61 +129,66 @@ func (g *graph) relationsIn(function *candidate) (relations []address) {
 	return relations
 }
 
-func (o *Outline) readTraits(ctx context.Context, conn *pgx.Conn) error {
-	var (
-		at     address
-		owner  = address{catalog: relationCatalog}
-		traits []byte
-	)
-	rows, _ := conn.Query(ctx, traitsQuery)
-	_, err := pgx.ForEachRow(rows, []any{&at.catalog, &at.id, &owner.id, &traits}, func() error {
-		place, found := o.at[at]
+func (o *Outline) readTraits(c catalog) error {
+	type traits struct {
+		lcr.Piece
+		Owner lcr.TableID `json:"owner"` // of a sequence
+	}
+	entries, err := read[traits](c, "piece_traits", nil)
+	for _, e := range entries {
+		place, found := o.at[e.at]
 		if !found {
-			return nil
+			continue
 		}
-		if host := o.piece(owner); host != nil {
-			o.Pieces[place].Host = host.Key
+		p, t := &o.Pieces[place], e.item
+		p.Kind, p.Label = cmp.Or(t.Kind, p.Kind), cmp.Or(t.Label, p.Label)
+		p.Tablespace, p.Restrict, p.Caveat = t.Tablespace, t.Restrict, t.Caveat
+		if host := o.piece(tableAddress(t.Owner)); host != nil {
+			p.Host = host.Key
 		}
-		return json.Unmarshal(traits, &o.Pieces[place])
-	})
+	}
 	return err
 }
 
-func triggerKey(kind lcr.ObjectKind, table lcr.Name, name string) string {
-	return objectKey{kind, table.Schema, table.Table, name}.String()
+type trigger struct {
+	On        lcr.TableID `json:"on"`
+	Table     lcr.Name    `json:"table"`
+	Name      string      `json:"name"`
+	Inherited bool        `json:"inherited"` // from a partitioned table
+	Eager     bool        `json:"eager"`     // it fires on replicated rows
 }
 
-func (o *Outline) readTriggers(ctx context.Context, conn *pgx.Conn) error {
-	var (
-		at     address
-		on     = address{catalog: relationCatalog}
-		table  lcr.Name
-		name   string
-		parent uint32
-		eager  bool
-	)
-	return eachRow(ctx, conn, triggersQuery, nil, []any{&at.catalog, &at.id, &on.id, &table.Schema, &table.Table, &name, &parent, &eager}, func() {
-		host, found := o.at[on]
+func (t trigger) key(kind lcr.ObjectKind) string {
+	return objectKey{kind, t.Table.Schema, t.Table.Table, t.Name}.String()
+}
+
+func (o *Outline) readTriggers(c catalog) error {
+	entries, err := read[trigger](c, "piece_triggers", nil)
+	for _, e := range entries {
+		t := e.item
+		host, found := o.at[tableAddress(t.On)]
 		if !found {
-			return
+			continue
 		}
-		p := lcr.Piece{Kind: lcr.ObjectTrigger, Name: table, Label: lcr.Readable(name) + " on " + table.String(), Host: o.Pieces[host].Key}
-		if parent != 0 {
+		p := lcr.Piece{Kind: lcr.ObjectTrigger, Name: t.Table, Label: lcr.Readable(t.Name) + " on " + t.Table.String(), Host: o.Pieces[host].Key}
+		if t.Inherited {
 			p.Kind = lcr.ObjectTriggerState
 		}
-		if p.Key = triggerKey(p.Kind, table, name); eager {
+		if p.Key = t.key(p.Kind); t.Eager {
 			p.Caveat = eagerTriggerCaveat
 		}
-		o.add(at, p)
-	})
+		o.add(e.at, p)
+	}
+	return err
 }
 
-func (o *Outline) readDependencies(ctx context.Context, conn *pgx.Conn) error {
-	var from, on address
-	return eachRow(ctx, conn, pieceDependenciesQuery, nil, []any{&from.catalog, &from.id, &on.catalog, &on.id}, func() {
-		if place, found := o.at[from]; found {
+func (o *Outline) readDependencies(c catalog) error {
+	entries, err := read[reference](c, "piece_dependencies", nil)
+	for _, e := range entries {
+		if place, found := o.at[e.at]; found {
 			p := &o.Pieces[place]
-			p.Uses = o.appendKeys(p, p.Uses, on)
+			p.Uses = o.appendKeys(p, p.Uses, e.item.address())
 		}
-	})
+	}
+	return err
 }

@@ -3,9 +3,9 @@ package ddl
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,70 +15,68 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-var (
-	statementsQuery = query("piece_statements")
-	shapesQuery     = query("piece_shapes")
-	commentsQuery   = query("piece_comments")
-)
-
 // ReadComments adds to each piece the comments on it and on its parts. It locks nothing.
 func (o *Outline) ReadComments(ctx context.Context, conn *pgx.Conn) error {
-	var (
-		at      address
-		comment lcr.Comment
-	)
-	return readingError(eachRow(ctx, conn, commentsQuery, nil, []any{&at.catalog, &at.id, &comment.On, &comment.Column, &comment.Text}, func() {
-		if p := o.piece(at); p != nil && p.Kind != lcr.ObjectExtension {
-			p.Comments = append(p.Comments, comment)
-		}
-	}))
+	return readingError(o.readComments(liveCatalog(ctx, conn)))
 }
 
-// Define adds the statements to some of the outline's pieces. It locks the tables that views and triggers read.
-func (o *Outline) Define(ctx context.Context, conn *pgx.Conn, pieces []*lcr.Piece) error {
-	wanted := map[*lcr.Piece]bool{}
-	for _, p := range pieces {
-		wanted[p] = true
+func (o *Outline) readComments(c catalog) error {
+	entries, err := read[lcr.Comment](c, "piece_comments", nil)
+	for _, e := range entries {
+		if p := o.piece(e.at); p != nil && p.Kind != lcr.ObjectExtension {
+			p.Comments = append(p.Comments, e.item)
+		}
 	}
-	var catalogs, ids []uint32
-	objects := map[address]*lcr.Object{}
+	return err
+}
+
+// Define adds to some of the outline's pieces their statements and what compares them.
+// It locks the tables that views and triggers read.
+func (o *Outline) Define(ctx context.Context, conn *pgx.Conn, pieces []*lcr.Piece) error {
+	return readingError(o.define(liveCatalog(ctx, conn), pieces))
+}
+
+func (o *Outline) define(c catalog, pieces []*lcr.Piece) error {
+	chosen := map[*lcr.Piece]bool{}
+	for _, p := range pieces {
+		chosen[p] = true
+	}
+	wanted, objects := map[address]*lcr.Piece{}, map[address]*lcr.Object{}
 	for i, at := range o.addresses {
-		if wanted[&o.Pieces[i]] {
-			catalogs, ids = append(catalogs, at.catalog), append(ids, at.id)
-			if c := o.graph.objects[at]; c != nil {
-				objects[at] = &c.Object
+		if chosen[&o.Pieces[i]] {
+			wanted[at] = &o.Pieces[i]
+			if object := o.graph.objects[at]; object != nil {
+				objects[at] = &object.Object
 			}
 		}
 	}
-	if len(ids) == 0 {
+	if len(wanted) == 0 {
 		return nil
 	}
-	if err := readDefinitions(ctx, conn, objects); err != nil {
-		return readingError(err)
+	if err := readDefinitions(c, objects); err != nil {
+		return err
 	}
 	for at, object := range objects {
-		o.Pieces[o.at[at]].Create = object.Statements
+		wanted[at].Create = object.Statements
 	}
-	var shape []byte
-	var of address
-	rows, _ := conn.Query(ctx, shapesQuery, catalogs, ids)
-	if _, err := pgx.ForEachRow(rows, []any{&of.catalog, &of.id, &shape}, func() error { return json.Unmarshal(shape, &o.Pieces[o.at[of]]) }); err != nil {
-		return readingError(err)
+	about := slices.Collect(maps.Keys(wanted))
+	shapes, err := read[lcr.Piece](c, "piece_shapes", about)
+	if err != nil {
+		return err
 	}
-	var (
-		at         address
-		statements []*string
-		fill       string
-	)
-	return readingError(eachRow(ctx, conn, statementsQuery, []any{catalogs, ids}, []any{&at.catalog, &at.id, &statements, &fill}, func() {
-		// What was dropped after the snapshot prints as null.
-		if p := &o.Pieces[o.at[at]]; !slices.Contains(statements, nil) {
-			for _, statement := range statements {
-				p.Create = append(p.Create, *statement)
-			}
-			p.Fill = fill
+	for _, e := range shapes {
+		if p, s := wanted[e.at], e.item; p != nil {
+			p.Labels, p.Fields, p.Checks, p.Default, p.NotNull, p.Options = s.Labels, s.Fields, s.Checks, s.Default, s.NotNull, s.Options
 		}
-	}))
+	}
+	statements, err := read[lcr.Piece](c, "piece_statements", about)
+	for _, e := range statements {
+		// What was dropped after the snapshot prints as null.
+		if p := wanted[e.at]; p != nil && !slices.Contains(e.item.Create, "") {
+			p.Create, p.Fill = append(p.Create, e.item.Create...), e.item.Fill
+		}
+	}
+	return err
 }
 
 // readingError leaves off the state of a fault that a concurrent schema change causes, so that the caller tries again.
@@ -110,10 +108,11 @@ func Existing(ctx context.Context, conn *pgx.Conn, pieces []lcr.Piece) (map[stri
 	if err != nil {
 		return nil, err
 	}
-	var table lcr.Name
-	return exists, eachRow(ctx, conn, triggersQuery, nil, []any{nil, nil, nil, &table.Schema, &table.Table, &o.Name, nil, nil}, func() {
-		exists[triggerKey(lcr.ObjectTrigger, table, o.Name)] = true
-	})
+	triggers, err := read[trigger](liveCatalog(ctx, conn), "piece_triggers", nil)
+	for _, e := range triggers {
+		exists[e.item.key(lcr.ObjectTrigger)] = true
+	}
+	return exists, err
 }
 
 // DrawnOn returns the sequence that a column's default uses, if that is exactly one.

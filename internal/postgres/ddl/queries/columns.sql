@@ -1,5 +1,5 @@
--- The columns of the tables or composite types $1.
-SELECT a.attrelid, json_build_object(
+-- The columns of the tables or composite types $2.
+SELECT 'pg_class'::regclass, a.attrelid, json_build_object(
     'name', a.attname,
     'number', a.attnum,
     'type', format_type(a.atttypid, a.atttypmod),
@@ -32,5 +32,5 @@ LEFT JOIN LATERAL (
         AND d.classid = 'pg_class'::regclass AND d.deptype = CASE a.attidentity WHEN '' THEN 'a' ELSE 'i' END::"char"
     ORDER BY c.oid LIMIT 1
 ) owned ON true
-WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+WHERE a.attrelid = ANY ($2::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum

@@ -1,5 +1,5 @@
--- The constraints of the tables $1.
-SELECT c.conrelid, json_build_object(
+-- The constraints of the tables $2.
+SELECT 'pg_class'::regclass, c.conrelid, json_build_object(
     'name', c.conname,
     'kind', CASE c.contype WHEN 'p' THEN 'primary key' WHEN 'u' THEN 'unique' WHEN 'x' THEN 'exclusion'
         WHEN 'c' THEN 'check' WHEN 'f' THEN 'foreign key' ELSE 'not null' END,
@@ -17,7 +17,7 @@ SELECT c.conrelid, json_build_object(
         SELECT json_agg(attname ORDER BY place)
         FROM unnest(c.confkey) WITH ORDINALITY k(number, place) JOIN pg_attribute ON (attrelid, attnum) = (c.confrelid, number)))
 FROM pg_constraint c
-WHERE c.conrelid = ANY ($1::oid[]) AND (
+WHERE c.conrelid = ANY ($2::oid[]) AND (
     c.contype IN ('p', 'u', 'x', 'c')
     -- The server derives the other foreign keys, for each partition at either end.
     OR c.contype = 'f' AND c.conparentid = 0

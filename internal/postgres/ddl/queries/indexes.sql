@@ -1,5 +1,5 @@
--- The valid indexes of the tables $1.
-SELECT i.indrelid, json_build_object(
+-- The valid indexes of the tables $2.
+SELECT 'pg_class'::regclass, i.indrelid, json_build_object(
     'name', x.relname,
     'unique', i.indisunique,
     'columns', CASE WHEN i.indexprs IS NULL THEN key.names END,
@@ -22,5 +22,5 @@ LATERAL (
     FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_attribute ON (attrelid, attnum) = (i.indrelid, i.indkey[place])
 ) key
 -- An index that was dropped after this transaction's snapshot prints as null.
-WHERE i.indrelid = ANY ($1::oid[]) AND i.indisvalid AND pg_get_indexdef(i.indexrelid) IS NOT NULL
+WHERE i.indrelid = ANY ($2::oid[]) AND i.indisvalid AND pg_get_indexdef(i.indexrelid) IS NOT NULL
 ORDER BY i.indrelid, x.relname

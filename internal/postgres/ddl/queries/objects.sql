@@ -1,6 +1,4 @@
 -- How to create the objects with the ids $2 in the catalogs $1.
-WITH wanted(class, id) AS (SELECT * FROM unnest($1::oid[], $2::oid[]))
-
 SELECT class, id, json_build_object('statements', ARRAY[format('CREATE SCHEMA %I', nspname)])
 FROM wanted JOIN pg_namespace o ON (o.tableoid, o.oid) = (class, id)
 
@@ -40,7 +38,7 @@ FROM wanted JOIN pg_type o ON (o.tableoid, o.oid) = (class, id) JOIN pg_type bas
 LATERAL (
     SELECT string_agg(format('CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)), ' ' ORDER BY conname) FILTER (WHERE convalidated),
         json_agg(conname ORDER BY conname) FILTER (WHERE NOT convalidated)
-    FROM pg_constraint WHERE contypid = id AND contype = 'c'
+    FROM pg_constraint WHERE conrelid = 0 AND contypid = id AND contype = 'c'
 ) c(checks, unchecked)
 
 UNION ALL

@@ -1,6 +1,4 @@
 -- What lets two versions of a piece be compared, for the ids $2 in the catalogs $1.
-WITH wanted(class, id) AS (SELECT * FROM unnest($1::oid[], $2::oid[]))
-
 SELECT class, id, json_build_object(
     'labels', (SELECT json_agg(json_build_object('id', oid::int8, 'text', enumlabel) ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = id),
     'checks', (

@@ -1,12 +1,5 @@
--- The tables $1 and the partitioned tables above them.
-WITH RECURSIVE wanted(id) AS (
-    SELECT oid FROM pg_class WHERE oid = ANY ($1::oid[]) AND relkind IN ('r', 'p')
-    UNION
-    SELECT inhparent
-    FROM wanted JOIN pg_inherits ON inhrelid = id JOIN pg_class ON oid = id
-    WHERE relispartition
-)
-SELECT c.oid, json_build_object(
+-- The tables $2 and the partitioned tables above them.
+SELECT c.tableoid, c.oid, json_build_object(
     'id', c.oid::int8,
     'name', json_build_object('schema', n.nspname, 'table', c.relname),
     'full_old_rows', c.relreplident = 'f',
@@ -21,4 +14,4 @@ SELECT c.oid, json_build_object(
         SELECT json_agg(format('%s%I=%L', prefix, option_name, option_value))
         FROM (VALUES ('', c.reloptions), ('toast.', (SELECT reloptions FROM pg_class WHERE oid = c.reltoastrelid))) o(prefix, list),
             pg_options_to_table(list)))
-FROM wanted JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = c.relnamespace
+FROM (/*lineage*/) l JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -28,23 +28,23 @@ func (d *database) pieces() []lcr.Piece {
 func TestPiecesHaveWhatComparesThem(t *testing.T) {
 	for major := range servers {
 		source := newDatabase(t, major)
-		source.psql(readFiles(t, "testdata/objects.sql") + "CREATE VIEW sizes AS SELECT w, 'x'::varchar(3) COLLATE \"C\" AS x FROM boxes;")
+		source.psql(readFiles(t, "testdata/objects.sql") + readFiles(t, "testdata/pieces.sql"))
 		got := map[string]lcr.Piece{}
 		for _, p := range source.pieces() {
 			for i := range p.Labels {
 				p.Labels[i].ID = min(p.Labels[i].ID, 1)
 			}
-			got[p.Name.Table] = lcr.Piece{Arguments: p.Arguments, Labels: p.Labels, Fields: p.Fields, Checks: p.Checks, Default: p.Default, NotNull: p.NotNull, Options: p.Options}
+			got[p.Label] = lcr.Piece{Arguments: p.Arguments, Labels: p.Labels, Fields: p.Fields, Checks: p.Checks, Default: p.Default, NotNull: p.NotNull, Options: p.Options}
 		}
 		for name, want := range map[string]lcr.Piece{
-			"tidy":    {Arguments: "pg_catalog.text"},
-			"Mood":    {Labels: []lcr.Label{{ID: 1, Text: "first"}, {ID: 1, Text: "it's"}, {ID: 1, Text: `back\slash`}}},
-			"code":    {Checks: []lcr.Check{{Name: "code_check", Definition: "CHECK (lib.tidy((VALUE)::text))"}}, Default: "'none'::character varying", NotNull: true},
-			"pair":    {Fields: []lcr.Member{{Number: 2, Name: "a b", Type: "lib.code[]"}, {Number: 3, Name: "mood", Type: `lib."Mood"`}, {Number: 4, Name: "word", Type: `text COLLATE "C"`}}},
-			"sizes":   {Fields: []lcr.Member{{Number: 1, Name: "w", Type: "integer"}, {Number: 2, Name: "x", Type: `character varying(3) COLLATE "C"`}}},
-			"tickets": {Options: "AS smallint INCREMENT 1 MINVALUE 1 MAXVALUE 32767 START 5 CACHE 3 CYCLE"},
-			"spare":   {Options: "AS bigint INCREMENT 1 MINVALUE 1 MAXVALUE 9223372036854775807 START 1 CACHE 1 NO CYCLE"},
-			"boxes":   {},
+			"lib.tidy(text)": {Arguments: "pg_catalog.text"},
+			`lib."Mood"`:     {Labels: []lcr.Label{{ID: 1, Text: "first"}, {ID: 1, Text: "it's"}, {ID: 1, Text: `back\slash`}}},
+			"lib.code":       {Checks: []lcr.Check{{Name: "code_check", Definition: "CHECK (lib.tidy((VALUE)::text))"}}, Default: "'none'::character varying", NotNull: true},
+			"lib.pair":       {Fields: []lcr.Member{{Number: 2, Name: "a b", Type: "lib.code[]"}, {Number: 3, Name: "mood", Type: `lib."Mood"`}, {Number: 4, Name: "word", Type: `text COLLATE "C"`}}},
+			"public.sizes":   {Fields: []lcr.Member{{Number: 1, Name: "w", Type: "integer"}, {Number: 2, Name: "x", Type: `character varying(3) COLLATE "C"`}}},
+			"lib.tickets":    {Options: "AS smallint INCREMENT 1 MINVALUE 1 MAXVALUE 32767 START 5 CACHE 3 CYCLE"},
+			"public.spare":   {Options: "AS bigint INCREMENT 1 MINVALUE 1 MAXVALUE 9223372036854775807 START 1 CACHE 1 NO CYCLE"},
+			"public.boxes":   {},
 		} {
 			if !reflect.DeepEqual(got[name], want) {
 				t.Errorf("version %d, %s:\n got %+v\nwant %+v", major, name, got[name], want)

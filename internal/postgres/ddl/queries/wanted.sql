@@ -1,0 +1,2 @@
+-- The wanted addresses themselves.
+SELECT class, id, '{}'::json FROM wanted
