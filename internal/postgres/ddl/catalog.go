@@ -12,15 +12,16 @@ import (
 )
 
 // A reading is a file of queries/ whose rows are a catalog, an id and some JSON. The addresses that it is
-// about are $1 and $2, and the relation "wanted". One that tests /*in $1*/ or /*in $2*/ covers the whole
-// database when it runs from here, and only those addresses in millrace.facts.
+// about are $1 and $2, and the relation "wanted". One with /*in $2*/ or /*wanted pg_depend*/ in it covers
+// the whole database when it runs from here, and only those addresses in millrace.facts.
 type reading string
 
 const withWanted = "WITH wanted(class, id) AS (SELECT * FROM unnest($1::oid[], $2::oid[]))\n"
 
 var (
-	anyAddress    = strings.NewReplacer("/*in $1*/", "IS NOT NULL", "/*in $2*/", "IS NOT NULL")
-	wantedAddress = strings.NewReplacer("/*in $1*/", "= ANY ($1)", "/*in $2*/", "= ANY ($2)")
+	anyAddress    = strings.NewReplacer("/*in $2*/", "IS NOT NULL", "/*wanted pg_depend*/", "pg_depend")
+	wantedAddress = strings.NewReplacer("/*in $2*/", "= ANY ($2)", "/*wanted pg_depend*/",
+		"(SELECT d.* FROM wanted, LATERAL (SELECT * FROM pg_depend WHERE (classid, objid) = (class, id) OFFSET 0) d)")
 )
 
 // entry is a row of a reading.

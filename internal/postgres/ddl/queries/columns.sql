@@ -25,7 +25,7 @@ LEFT JOIN pg_constraint required ON required.conrelid = a.attrelid AND required.
 LEFT JOIN LATERAL (
     SELECT n.nspname, c.relname, /*sequence_options*/ AS options
     FROM pg_depend d
-    JOIN pg_sequence ON seqrelid = d.objid
+    CROSS JOIN LATERAL (SELECT * FROM pg_sequence WHERE seqrelid = d.objid OFFSET 0) s
     JOIN pg_class c ON c.oid = seqrelid
     JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum)

@@ -1,10 +1,10 @@
 -- How users' objects depend on each other, and whether the first of each pair
 -- is a part of the second: an index of its table, a function of its extension.
 SELECT d.classid, d.objid, json_build_object('catalog', d.refclassid::int8, 'id', d.refobjid::int8, 'part', d.deptype <> 'n')
-FROM pg_depend d
+FROM /*wanted pg_depend*/ d
 LEFT JOIN pg_class c ON d.classid = 'pg_class'::regclass AND c.oid = d.objid
 LEFT JOIN pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
-WHERE d.classid /*in $1*/ AND d.objid /*in $2*/ AND d.objid >= 16384 AND (d.refobjid >= 16384 OR d.refobjid = 2200)
+WHERE d.objid::int8 >= 16384 AND (d.refobjid >= 16384 OR d.refobjid = 2200)
     AND (d.classid, d.objid) <> (d.refclassid, d.refobjid)
     AND d.classid NOT IN ('pg_trigger'::regclass, 'pg_rewrite'::regclass)
     -- Foreign keys and inheritance are added once both tables are there.
@@ -16,5 +16,5 @@ WHERE d.classid /*in $1*/ AND d.objid /*in $2*/ AND d.objid >= 16384 AND (d.refo
 UNION ALL
 -- A table needs the sequences that it owns, whether or not a default uses them.
 SELECT refclassid, refobjid, json_build_object('catalog', classid::int8, 'id', objid::int8)
-FROM pg_depend
-WHERE classid = 'pg_class'::regclass AND objid /*in $2*/ AND deptype = 'a' AND (SELECT relkind FROM pg_class WHERE oid = objid) = 'S'
+FROM /*wanted pg_depend*/ d
+WHERE classid = 'pg_class'::regclass AND deptype = 'a' AND (SELECT relkind FROM pg_class WHERE oid = objid) = 'S'

@@ -1,11 +1,12 @@
 -- How to create the objects with the ids $2 in the catalogs $1.
+-- Here and elsewhere, OFFSET 0 makes a join a look-up even if it is planned while the catalog is small.
 SELECT class, id, json_build_object('statements', ARRAY[format('CREATE SCHEMA %I', nspname)])
-FROM wanted JOIN pg_namespace o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_namespace WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 
 UNION ALL
 SELECT class, id, json_build_object('statements', ARRAY[
     format('CREATE EXTENSION %I SCHEMA %s', extname, extnamespace::regnamespace)])
-FROM wanted JOIN pg_extension o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_extension WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 
 UNION ALL
 SELECT class, id, json_build_object('statements', ARRAY[format('CREATE COLLATION %s (%s)', id::regcollation, concat_ws(', ',
@@ -16,12 +17,12 @@ SELECT class, id, json_build_object('statements', ARRAY[format('CREATE COLLATION
     -- These columns differ between versions.
     'locale = ' || quote_literal(coalesce(to_json(o) ->> 'colllocale', to_json(o) ->> 'colliculocale')),
     'rules = ' || quote_literal(to_json(o) ->> 'collicurules')))])
-FROM wanted JOIN pg_collation o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_collation WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 
 UNION ALL
 SELECT class, id, json_build_object('labels', labels, 'statements', ARRAY[
     format('CREATE TYPE %s AS ENUM (%s)', id::regtype, literals)])
-FROM wanted JOIN pg_type o ON (o.tableoid, o.oid) = (class, id),
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE (tableoid, oid) = (class, id) OFFSET 0) o,
 LATERAL (
     SELECT json_agg(enumlabel ORDER BY enumsortorder), string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder)
     FROM pg_enum WHERE enumtypid = id
@@ -34,7 +35,7 @@ SELECT class, id, json_build_object('base', format_type(o.typbasetype, o.typtypm
         'COLLATE ' || nullif(o.typcollation, base.typcollation)::regcollation,
         'DEFAULT ' || pg_get_expr(o.typdefaultbin, 0),
         CASE WHEN o.typnotnull THEN 'NOT NULL' END, checks)])
-FROM wanted JOIN pg_type o ON (o.tableoid, o.oid) = (class, id) JOIN pg_type base ON base.oid = o.typbasetype,
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE (tableoid, oid) = (class, id) OFFSET 0) o JOIN pg_type base ON base.oid = o.typbasetype,
 LATERAL (
     SELECT string_agg(format('CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)), ' ' ORDER BY conname) FILTER (WHERE convalidated),
         json_agg(conname ORDER BY conname) FILTER (WHERE NOT convalidated)
@@ -44,7 +45,7 @@ LATERAL (
 UNION ALL
 -- A composite type's statement is made from its fields, which are read like a table's columns.
 SELECT class, id, json_build_object('relation', typrelid::int8)
-FROM wanted JOIN pg_type o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 WHERE typtype = 'c'
 
 UNION ALL
@@ -55,25 +56,25 @@ SELECT class, id, json_build_object('base', rngsubtype::regtype, 'statements', A
         'collation = ' || nullif(rngcollation, 0)::regcollation,
         (SELECT format('subtype_opclass = %s.%I', opcnamespace::regnamespace, opcname) FROM pg_opclass WHERE oid = rngsubopc),
         (SELECT format('subtype_diff = %s.%I', pronamespace::regnamespace, proname) FROM pg_proc WHERE oid = rngsubdiff)))])
-FROM wanted JOIN pg_range ON ('pg_type'::regclass, rngtypid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_range WHERE ('pg_type'::regclass, rngtypid) = (class, id) OFFSET 0) o
 -- A canonical function is written in C, so its range has to be installed by hand.
 WHERE rngcanonical = 0
 
 UNION ALL
 SELECT class, id, json_build_object('statements', ARRAY[
     format('CREATE SEQUENCE %s AS %s %s', id::regclass, seqtypid::regtype, /*sequence_options*/)])
-FROM wanted JOIN pg_sequence ON ('pg_class'::regclass, seqrelid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_sequence WHERE ('pg_class'::regclass, seqrelid) = (class, id) OFFSET 0) o
 
 UNION ALL
 SELECT class, id, json_build_object('statements', ARRAY[pg_get_functiondef(id)])
-FROM wanted JOIN pg_proc o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_proc WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 WHERE prokind <> 'a'
 
 UNION ALL
 SELECT class, id, json_build_object('statements', ARRAY[
     format('CREATE TEXT SEARCH DICTIONARY %s (template = %s.%I%s)',
         id::regdictionary, tmplnamespace::regnamespace, tmplname, ', ' || dictinitoption)])
-FROM wanted JOIN pg_ts_dict o ON (o.tableoid, o.oid) = (class, id) JOIN pg_ts_template t ON t.oid = dicttemplate
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_ts_dict WHERE (tableoid, oid) = (class, id) OFFSET 0) o JOIN pg_ts_template t ON t.oid = dicttemplate
 
 UNION ALL
 SELECT class, id, json_build_object('statements',
@@ -82,4 +83,5 @@ SELECT class, id, json_build_object('statements',
             id::regconfig, alias, string_agg(mapdict::regdictionary::text, ', ' ORDER BY mapseqno))
         FROM pg_ts_config_map JOIN ts_token_type(cfgparser) ON tokid = maptokentype
         WHERE mapcfg = id GROUP BY alias ORDER BY alias))
-FROM wanted JOIN pg_ts_config o ON (o.tableoid, o.oid) = (class, id) JOIN pg_ts_parser p ON p.oid = cfgparser
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_ts_config WHERE (tableoid, oid) = (class, id) OFFSET 0) o
+CROSS JOIN LATERAL (SELECT * FROM pg_ts_parser WHERE oid = cfgparser OFFSET 0) p

@@ -10,8 +10,8 @@ FROM (
     WHERE t.oid /*in $2*/ AND NOT tgisinternal
     UNION
     SELECT t.tableoid, t.oid, above.tableoid, above.oid
-    FROM pg_trigger t, pg_partition_ancestors(t.tgrelid),
+    FROM (SELECT tableoid, * FROM pg_trigger WHERE oid /*in $2*/ OFFSET 0) t, pg_partition_ancestors(t.tgrelid),
         LATERAL (SELECT tableoid, oid FROM pg_trigger WHERE (tgrelid, tgname) = (relid, t.tgname) OFFSET 0) above
-    WHERE t.oid /*in $2*/ AND NOT t.tgisinternal AND t.tgparentid <> 0
+    WHERE NOT t.tgisinternal AND t.tgparentid <> 0
 ) u(class, id, used_class, used)
 ORDER BY class, id, used_class, used

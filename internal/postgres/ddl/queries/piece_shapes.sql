@@ -7,7 +7,7 @@ SELECT class, id, json_build_object(
         FROM pg_constraint WHERE conrelid = 0 AND contypid = id AND contype = 'c'),
     'default', pg_get_expr(typdefaultbin, 0),
     'not_null', typnotnull)
-FROM wanted JOIN pg_type o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 WHERE typtype IN ('e', 'd')
 
 UNION ALL
@@ -20,4 +20,4 @@ WHERE relkind IN ('c', 'v', 'm')
 
 UNION ALL
 SELECT class, id, json_build_object('options', format('AS %s %s%s', seqtypid::regtype, /*sequence_options*/, CASE WHEN NOT seqcycle THEN ' NO CYCLE' END))
-FROM wanted JOIN pg_sequence ON ('pg_class'::regclass, seqrelid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_sequence WHERE ('pg_class'::regclass, seqrelid) = (class, id) OFFSET 0) o

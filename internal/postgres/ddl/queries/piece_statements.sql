@@ -8,7 +8,7 @@ SELECT class, id, json_build_object('create',
         FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = id ORDER BY adnum)
     || ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = id AND indisvalid ORDER BY indexrelid),
     'fill', CASE WHEN relkind = 'm' AND relispopulated THEN 'REFRESH MATERIALIZED VIEW ' || id::regclass END)
-FROM wanted JOIN pg_class o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE (tableoid, oid) = (class, id) OFFSET 0) o
 WHERE relkind IN ('v', 'm')
 
 UNION ALL
@@ -35,7 +35,7 @@ SELECT class, id, json_build_object('create', ARRAY[format('CREATE AGGREGATE %s.
         (SELECT format('sortop = OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) FROM pg_operator WHERE oid = aggsortop),
         'parallel = ' || CASE proparallel WHEN 's' THEN 'safe' WHEN 'r' THEN 'restricted' ELSE 'unsafe' END,
         CASE aggkind WHEN 'h' THEN 'hypothetical' END))])
-FROM wanted JOIN pg_proc o ON (o.tableoid, o.oid) = (class, id) JOIN pg_aggregate ON aggfnoid = id,
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_proc WHERE (tableoid, oid) = (class, id) OFFSET 0) o JOIN pg_aggregate ON aggfnoid = id,
     CAST('{"r": "read_only", "s": "shareable", "w": "read_write"}' AS jsonb) modes
 
 UNION ALL
@@ -43,4 +43,4 @@ UNION ALL
 SELECT class, id, json_build_object('create', CASE WHEN tgparentid = 0 THEN ARRAY[pg_get_triggerdef(id)] END || CASE
     WHEN tgenabled = 'D' THEN ARRAY[format('ALTER TABLE %s DISABLE TRIGGER %I', tgrelid::regclass, tgname)]
     WHEN tgparentid <> 0 THEN ARRAY[format('ALTER TABLE %s ENABLE TRIGGER %I', tgrelid::regclass, tgname)] END)
-FROM wanted JOIN pg_trigger o ON (o.tableoid, o.oid) = (class, id)
+FROM wanted CROSS JOIN LATERAL (SELECT * FROM pg_trigger WHERE (tableoid, oid) = (class, id) OFFSET 0) o

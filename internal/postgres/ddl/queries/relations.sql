@@ -8,8 +8,9 @@ SELECT c.tableoid, c.oid, json_build_object(
     'parent', (SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
     'inherits', (
         SELECT json_agg(json_build_object('schema', pn.nspname, 'table', p.relname) ORDER BY inhseqno)
-        FROM pg_inherits JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
-        WHERE inhrelid = c.oid AND NOT c.relispartition),
+        FROM (SELECT * FROM pg_inherits WHERE inhrelid = c.oid OFFSET 0) i
+        JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
+        WHERE NOT c.relispartition),
     'options', (
         SELECT json_agg(format('%s%I=%L', prefix, option_name, option_value))
         FROM (VALUES ('', c.reloptions), ('toast.', (SELECT reloptions FROM pg_class WHERE oid = c.reltoastrelid))) o(prefix, list),
