@@ -168,13 +168,15 @@ func TestFactsReadNoMoreAmongManyObjects(t *testing.T) {
 		CREATE TABLE t@ (id serial PRIMARY KEY, s shared, c c@, d d@, r r@, up int REFERENCES hub); COMMENT ON TABLE t@ IS 'x';
 		CREATE TABLE p@ PARTITION OF parted FOR VALUES IN (@); CREATE VIEW v@ AS SELECT * FROM t@; CREATE TABLE h@ () INHERITS (t@);
 		CREATE TRIGGER g AFTER INSERT ON t@ EXECUTE FUNCTION f@();`
-	const fetched = `SELECT json_object_agg(relname, pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE oid = ANY (ARRAY(SELECT generate_series(1, 9999)::oid)) AND relkind IN ('r', 'i')`
 	for major := range servers {
 		t.Run(strconv.Itoa(major), func(t *testing.T) {
 			d := newDatabase(t, major)
 			conn := d.factsOwner()
 			d.exec("CREATE DOMAIN shared AS text", "CREATE TABLE hub (id int PRIMARY KEY)", "CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY LIST (id)",
 				strings.ReplaceAll(tenant, "@", "0"), "ANALYZE")
+			// This reads no catalog itself.
+			fetched := d.value(`SELECT format('SELECT json_object_agg(key, pg_stat_get_xact_tuples_returned(value::oid)) FROM json_each_text(%L)',
+				json_object_agg(relname, oid)) FROM pg_class WHERE oid < 16384 AND relkind IN ('r', 'i')`)
 			// The server counts within a transaction, and forgets at some moment after it.
 			_, err := conn.Exec(t.Context(), "BEGIN")
 			d.must(err)
