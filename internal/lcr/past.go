@@ -7,6 +7,23 @@ import "slices"
 type Past struct {
 	Places  []Place      `json:"places,omitempty"`
 	Columns []ColumnName `json:"columns,omitempty"`
+	// Kin are the tables that are or were above it, at any height. Their names may be older than the table itself.
+	Kin []Relative `json:"kin,omitempty"`
+}
+
+// Relative is the past of a table that another is a partition or an heir of.
+type Relative struct {
+	ID          TableID      `json:"id"`
+	Partitioned bool         `json:"partitioned"`
+	Places      []Place      `json:"places,omitempty"`
+	Columns     []ColumnName `json:"columns,omitempty"`
+}
+
+// Past returns the relative's own names.
+func (r Relative) Past() Past { return Past{Places: r.Places, Columns: r.Columns} }
+
+func (p Past) relative(id TableID, partitioned bool) Relative {
+	return Relative{ID: id, Partitioned: partitioned, Places: p.Places, Columns: p.Columns}
 }
 
 // Place is a table's name, with those of the partitioned tables above it.
@@ -17,19 +34,22 @@ type Place struct {
 
 // ColumnName is a name that a column has had.
 type ColumnName struct {
-	Number int32  `json:"number"`
-	Name   string `json:"name"`
+	Number    int32  `json:"number"`
+	Name      string `json:"name"`
+	Generated bool   `json:"generated"`
 }
 
 // PastOf returns the names of a definition.
 func PastOf(table *Table) Past {
 	place := Place{Name: table.Name}
-	for _, ancestor := range table.Ancestors {
-		place.Parents = append(place.Parents, ancestor.Name)
+	var kin []Relative
+	for i, ancestor := range table.Ancestors {
+		place.Parents, ancestor.Ancestors = append(place.Parents, ancestor.Name), table.Ancestors[i+1:]
+		kin = append(kin, PastOf(&ancestor).relative(ancestor.ID, true))
 	}
-	past := Past{Places: []Place{place}}
+	past := Past{Places: []Place{place}, Kin: kin}
 	for _, column := range table.Columns {
-		past.Columns = append(past.Columns, ColumnName{column.Number, column.Name})
+		past.Columns = append(past.Columns, ColumnName{column.Number, column.Name, column.Generated})
 	}
 	return past
 }
@@ -45,6 +65,14 @@ func (p Past) With(later Past) Past {
 	for _, column := range later.Columns {
 		if !slices.Contains(p.Columns, column) {
 			p.Columns = append(p.Columns, column)
+		}
+	}
+	p.Kin = slices.Clone(p.Kin)
+	for _, relative := range later.Kin {
+		if i := slices.IndexFunc(p.Kin, func(known Relative) bool { return known.ID == relative.ID }); i >= 0 {
+			p.Kin[i] = p.Kin[i].Past().With(relative.Past()).relative(relative.ID, relative.Partitioned)
+		} else {
+			p.Kin = append(p.Kin, relative)
 		}
 	}
 	return p

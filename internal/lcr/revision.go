@@ -41,6 +41,8 @@ const (
 type Backfill struct {
 	Column int32  `json:"column"` // Column.Number
 	Value  string `json:"value"`  // in the column's canonical text
+	// Veil is as a Field's. Only rules.Plan.Follows can tell what a Value with one is good for.
+	Veil string `json:"veil"`
 }
 
 // Query is the one plain statement that created and filled a table. Its Text is empty if there is none.
