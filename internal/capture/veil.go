@@ -2,6 +2,7 @@ package capture
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
@@ -18,14 +19,21 @@ const screensKept = 50_000
 // veiledSink passes on only the values that some route needs.
 type veiledSink struct {
 	Sink
-	veil        *rules.Veil
-	listings    map[lcr.TableID]*lcr.Listing
-	definitions map[lcr.TableID]*lcr.Table
-	screens     map[*lcr.Layout]*rules.Screen
+	veil    *rules.Veil
+	memory  lcr.Memory
+	tables  map[lcr.TableID]*knownTable
+	screens map[*lcr.Layout]*rules.Screen
 
-	opened offsets.LSN
-	recent bool // the open transaction committed after the definitions may have been read
-	out    lcr.Change
+	opened    offsets.LSN
+	announced bool
+	recent    bool // the open transaction committed after the definitions may have been read
+	out       lcr.Change
+}
+
+// knownTable has the definitions of a table as the log was opened and as of its last Revision. Either may be nil.
+type knownTable struct {
+	listing         lcr.Listing
+	opened, revised *lcr.Table
 }
 
 func veiled(sink Sink, veil *rules.Veil, origin Origin) Sink {
@@ -33,37 +41,43 @@ func veiled(sink Sink, veil *rules.Veil, origin Origin) Sink {
 		return sink
 	}
 	v := &veiledSink{
-		Sink: sink, veil: veil, opened: origin.End,
-		listings: map[lcr.TableID]*lcr.Listing{}, definitions: map[lcr.TableID]*lcr.Table{}, screens: map[*lcr.Layout]*rules.Screen{},
+		Sink: sink, veil: veil, opened: origin.End, announced: origin.Announced,
+		tables: map[lcr.TableID]*knownTable{}, screens: map[*lcr.Layout]*rules.Screen{},
 	}
 	for _, listing := range origin.Listings {
-		v.listings[listing.ID] = &listing
+		v.memory.Note(listing)
+		v.tables[listing.ID] = &knownTable{listing: listing}
 	}
 	for _, def := range origin.Definitions {
-		v.definitions[def.ID] = &def
+		if table := v.tables[def.ID]; table != nil {
+			table.opened = &def
+		}
 	}
 	return v
 }
 
 func (v *veiledSink) Begin(commit offsets.Commit, origin string) {
-	v.recent = !commit.LSN.Before(v.opened)
+	if !v.recent && !commit.LSN.Before(v.opened) {
+		v.recent = true
+		clear(v.screens)
+	}
 	v.Sink.Begin(commit, origin)
 }
 
 func (v *veiledSink) Change(change *lcr.Change) (err error) {
-	if change.Op == lcr.Relist {
-		if err := v.relist(change); err != nil {
-			return err
+	switch v.out = *change; {
+	case change.Op == lcr.Relist:
+		err = v.relist(change)
+	case change.Op == lcr.Revise:
+		err = v.revise(change)
+	case change.Layout != nil:
+		screen := v.screen(change.Layout)
+		if screen.Stale && v.recent {
+			return errStale
 		}
+		v.out, err = screen.Change(change)
 	}
-	if change.Layout == nil {
-		return v.Sink.Change(change)
-	}
-	screen := v.screen(change.Layout)
-	if screen.Stale && v.recent {
-		return errStale
-	}
-	if v.out, err = screen.Change(change); err != nil {
+	if err != nil {
 		return err
 	}
 	return v.Sink.Change(&v.out)
@@ -75,10 +89,29 @@ func (v *veiledSink) screen(layout *lcr.Layout) *rules.Screen {
 		if len(v.screens) >= screensKept {
 			clear(v.screens)
 		}
-		screen = v.veil.Screen(layout, v.listings[layout.ID], v.definitions[layout.ID])
+		screen = v.veil.Screen(layout, v.knowledge(v.tables[layout.ID]))
 		v.screens[layout] = screen
 	}
 	return screen
+}
+
+func (v *veiledSink) knowledge(table *knownTable) rules.Knowledge {
+	if table == nil {
+		return rules.Knowledge{}
+	}
+	known := rules.Knowledge{Listing: new(table.listing), Definition: table.revised, Announced: v.announced}
+	if known.Definition == nil {
+		known.Definition, known.Outrun = table.opened, !v.recent
+	}
+	known.Listing.Past = v.memory.Recall(table.listing, known.Definition)
+	return known
+}
+
+func (v *veiledSink) table(id lcr.TableID) *knownTable {
+	if v.tables[id] == nil {
+		v.tables[id] = &knownTable{}
+	}
+	return v.tables[id]
 }
 
 func (v *veiledSink) relist(change *lcr.Change) error {
@@ -86,10 +119,56 @@ func (v *veiledSink) relist(change *lcr.Change) error {
 	if err != nil {
 		return err
 	}
-	if known := v.listings[listing.ID]; v.recent && (known == nil || known.Since != listing.Since) {
-		delete(v.definitions, listing.ID)
+	table := v.table(listing.ID)
+	// A rise of Since may stand for a change that no Revision announced.
+	if since := table.listing.Since; since != listing.Since && !since.IsZero() {
+		if table.revised = nil; v.recent {
+			table.opened = nil
+		}
 	}
-	v.listings[listing.ID] = &listing
+	table.listing = listing
+	v.memory.Note(listing)
 	clear(v.screens)
 	return nil
+}
+
+// revise learns from a Revision, and leaves in out what Kafka may hold of it.
+func (v *veiledSink) revise(change *lcr.Change) error {
+	revision, err := change.Revision()
+	if err != nil {
+		return err
+	}
+	both := [][]lcr.RevisedTable{revision.Parents, revision.Tables}
+	for _, revised := range slices.Concat(both...) {
+		table := v.table(revised.Listing.ID)
+		revised.Listing.Since = table.listing.Since
+		table.listing, table.revised = revised.Listing, &revised.Definition
+		v.memory.Note(revised.Listing)
+	}
+	for _, list := range both {
+		for i, revised := range list {
+			list[i] = v.veil.Revised(revised, *v.knowledge(v.tables[revised.Listing.ID]).Listing, v.named)
+		}
+	}
+	for _, id := range revision.Dropped {
+		delete(v.tables, id)
+	}
+	clear(v.screens)
+	v.out, err = lcr.NewRevise(revision)
+	v.out.Place = change.Place
+	return err
+}
+
+// named returns the tables that have a name in any schema, and those below one that has had it.
+func (v *veiledSink) named(name string) (found []rules.Knowledge) {
+	above := func(relative lcr.Relative) bool {
+		return slices.ContainsFunc(relative.Places, func(place lcr.Place) bool { return place.Name.Table == name })
+	}
+	for _, table := range v.tables {
+		known := v.knowledge(table)
+		if !table.listing.Removed && (table.listing.Name.Table == name || slices.ContainsFunc(known.Listing.Past.Kin, above)) {
+			found = append(found, known)
+		}
+	}
+	return found
 }

@@ -151,7 +151,7 @@ func (r Route) takes(site string, table lcr.Listing) bool {
 func (r Route) keyOnly(table lcr.Listing) bool {
 	says := func(value OldRows) bool {
 		return slices.ContainsFunc(r.Rules, func(rule Rule) bool {
-			return rule.OldRows == value && rule.Table.Matches(table)
+			return rule.OldRows == value && rule.Covers(table)
 		})
 	}
 	return says(OldRowsKey) && !says(OldRowsFull)

@@ -20,16 +20,16 @@ type Handling struct {
 	ApplyHandler, ErrorHandler string
 }
 
-// Handling combines the rules that match a table. One that names it outranks
-// one with a wildcard, an earlier one a later, and any of them the route.
+// Handling combines the rules that cover a table. One that names it outranks one with a wildcard,
+// then one that matches its present name one that matched a former, an earlier one a later, and any of them the route.
 func (r Route) Handling(listing lcr.Listing) Handling {
 	var (
 		handling Handling
 		compare  *bool
 	)
-	for _, wildcard := range []bool{false, true} {
+	for _, rank := range []struct{ wildcard, present bool }{{false, true}, {false, false}, {true, true}, {true, false}} {
 		for _, rule := range r.Rules {
-			if rule.Wildcard == wildcard && rule.Table.Matches(listing) {
+			if rule.Wildcard == rank.wildcard && rule.Table.Matches(listing) == rank.present && rule.Covers(listing) {
 				compare = cmp.Or(compare, rule.CompareOld)
 				handling.ApplyHandler = cmp.Or(handling.ApplyHandler, rule.ApplyHandler)
 				handling.ErrorHandler = cmp.Or(handling.ErrorHandler, rule.ErrorHandler)

@@ -6,8 +6,8 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 )
 
-// Check plans each of a route's tables that has a definition. It also refuses what shows only across
-// tables: two that would share a name, and a wildcard rule's column that none of its tables has.
+// Check plans each of a route's tables that has a definition. It also refuses what shows only across tables: two that
+// would share a name, and a wildcard rule's column that none of its tables ever had, the Removed ones included.
 func (s Set) Check(listings []lcr.Listing, defs []lcr.Table, site string) error {
 	if err := s.CheckNames(listings); err != nil {
 		return err
@@ -16,23 +16,24 @@ func (s Set) Check(listings []lcr.Listing, defs []lcr.Table, site string) error 
 	for i := range defs {
 		byID[defs[i].ID] = &defs[i]
 	}
-	seen := map[*Rule][]lcr.Column{}
+	seen, inUse := map[*Rule][]*history{}, map[*Rule]bool{}
 	for _, listing := range listings {
 		def := byID[listing.ID]
-		if def == nil || listing.Removed {
-			continue
-		}
-		if _, err := s.Plan(listing, def, site); err != nil {
+		live := def != nil && !listing.Removed
+		if !live {
+			def = &lcr.Table{}
+		} else if _, err := s.Plan(listing, def, site); err != nil {
 			return err
 		}
+		h := newHistory(listing.Past, def)
 		for _, rule := range s.matching(listing) {
-			seen[rule] = append(seen[rule], def.Columns...)
+			seen[rule], inUse[rule] = append(seen[rule], h), inUse[rule] || live && rule.Table.Matches(listing)
 		}
 	}
 	for i := range s.rules {
-		columns, matched := seen[&s.rules[i]]
-		for _, m := range s.mentions(&s.rules[i]) {
-			if matched && indexOf(columns, m.column) < 0 {
+		rule := &s.rules[i]
+		for _, m := range s.mentions(rule) {
+			if inUse[rule] && !slices.ContainsFunc(seen[rule], func(h *history) bool { return h.knows(m.column) }) {
 				return m.line.errorf("no table that the rule matches has a column %s", lcr.Readable(m.column))
 			}
 		}
@@ -50,7 +51,7 @@ func (s Set) CheckNames(listings []lcr.Listing) error {
 		if listing.Removed {
 			continue
 		}
-		for _, table := range lineage(listing) {
+		for _, table := range listing.Lineage() {
 			name, err := s.mapName(table)
 			if err != nil {
 				return err
@@ -58,24 +59,9 @@ func (s Set) CheckNames(listings []lcr.Listing) error {
 			if other, taken := owners[name]; taken && other.Name != table.Name {
 				matched := append(s.matching(table), s.matching(other)...)
 				to := matched[slices.IndexFunc(matched, func(r *Rule) bool { return r.To != nil })].To
-				return to.Line.errorf("%s and %s would both be %s on the target: give one another name", other.Name, table.Name, name)
+				return to.Line.errorf("%s and %s would both be %s on the target: give one another name by a rule", other.Name, table.Name, name)
 			}
 			owners[name] = table
-		}
-	}
-	return nil
-}
-
-// checkHeir refuses a table that does not drop or mask what a parent by inheritance does, since its rows show in the parent.
-func (s Set) checkHeir(def *lcr.Table, c *choices) error {
-	for _, parent := range def.Inherits {
-		for _, rule := range s.matching(lcr.Listing{Name: parent}) {
-			for _, edit := range rule.Edits {
-				if edit.Action != Rename && indexOf(def.Columns, edit.Column) >= 0 && !c.fates[edit.Column].is(edit.Action) {
-					return edit.Line.errorf("the rule hides column %s of %s, but not of %s, which inherits from it: "+
-						"give %[3]s the same rule, or leave it out of the route", lcr.Readable(edit.Column), parent, def.Name)
-				}
-			}
 		}
 	}
 	return nil

@@ -58,15 +58,19 @@ func (d *definer) constraints() (kept []lcr.Constraint) {
 
 // foreignKey rewrites both ends of a foreign key, and reports whether the target's rows will still meet it.
 func (d *definer) foreignKey(c *lcr.Constraint) bool {
-	other, theirs := lcr.Listing{Name: c.References}, fates{}
-	for _, rule := range d.set.matching(other) {
-		if rule.Where != nil {
-			return false
-		}
-		for i := range rule.Edits {
-			_ = theirs.add(&rule.Edits[i]) // That table's own plan reports a contradiction.
-		}
+	other := d.set.memory.Named(c.References)
+	if c.References == d.listing.Name {
+		other = d.listing
 	}
+	if slices.ContainsFunc(d.set.matching(other), func(r *Rule) bool { return r.Where != nil }) {
+		return false
+	}
+	chooser, edits := d.set.newChooser(other, sketch(other, c.ReferencedColumns)), d.set.inherited(other)
+	for _, rule := range d.set.matching(other) {
+		edits = append(edits, rule.Edits...)
+	}
+	theirs := fates{}
+	chooser.spread(edits, theirs) // That table's own plan reports what does not fit.
 	for i, column := range c.Columns {
 		f, g := d.fates[column], theirs[c.ReferencedColumns[i]]
 		if alike := f.hide == nil && g.hide == nil || f.is(MaskHash) && g.is(MaskHash); !alike {

@@ -20,6 +20,7 @@ const (
 // definer makes the target's definition of one table or partitioned table.
 type definer struct {
 	set       Set
+	listing   lcr.Listing
 	source    *lcr.Table
 	to        lcr.Name
 	fates     // with the generated columns that go because of the others
@@ -28,20 +29,23 @@ type definer struct {
 
 // define returns the target's definition of a table and its ancestors. The types of c's additions are settled.
 func (s Set) define(listing lcr.Listing, def *lcr.Table, c *choices) (*lcr.Table, error) {
-	listing.Name, listing.Parents = def.Name, nil
 	sources := []*lcr.Table{def}
-	for i := range def.Ancestors {
-		listing.Parents, sources = append(listing.Parents, def.Ancestors[i].Name), append(sources, &def.Ancestors[i])
+	for i, ancestor := range def.Ancestors {
+		ancestor.Ancestors = def.Ancestors[i+1:]
+		sources = append(sources, &ancestor)
 	}
 	// A partition's defaults draw on the sequences of its ancestors, so those come first.
 	sequences, tables := map[lcr.Name]lcr.Name{}, make([]lcr.Table, len(sources))
-	for i, table := range slices.Backward(lineage(listing)) {
+	for i, table := range slices.Backward(listing.Lineage()) {
 		name, err := s.mapName(table)
+		if hide := c.hider(cut(sources[i].PartitionKey).mentioned()); hide != nil {
+			err = hide.Line.errorf("%s is partitioned by column %s, which therefore cannot be dropped or masked", table.Name, lcr.Readable(hide.Column))
+		}
 		if err == nil && i > 0 {
 			err = s.checkAncestor(table, sources[i], def.Name, c)
 		}
 		if err == nil {
-			d := definer{set: s, source: sources[i], to: name, fates: maps.Clone(c.fates), sequences: sequences}
+			d := definer{set: s, listing: table, source: sources[i], to: name, fates: maps.Clone(c.fates), sequences: sequences}
 			tables[i], err = d.table(c.adds)
 		}
 		if err != nil {
@@ -56,9 +60,6 @@ func (s Set) define(listing lcr.Listing, def *lcr.Table, c *choices) (*lcr.Table
 
 // checkAncestor refuses choices that would keep a partition from joining a table above it.
 func (s Set) checkAncestor(listing lcr.Listing, ancestor *lcr.Table, partition lcr.Name, c *choices) error {
-	if hide := c.hider(cut(ancestor.PartitionKey).mentioned()); hide != nil {
-		return hide.Line.errorf("%s is partitioned by column %s, which therefore cannot be dropped or masked", ancestor.Name, lcr.Readable(hide.Column))
-	}
 	above, err := s.choose(listing, ancestor)
 	if err != nil {
 		return err
@@ -83,6 +84,7 @@ func (s Set) checkAncestor(listing lcr.Listing, ancestor *lcr.Table, partition l
 
 func (d *definer) table(adds []Addition) (t lcr.Table, err error) {
 	t = *d.source
+	t.Ancestors = nil
 	if t.Columns, err = d.columns(adds); err != nil {
 		return t, err
 	}
@@ -90,7 +92,7 @@ func (d *definer) table(adds []Addition) (t lcr.Table, err error) {
 	t.Indexes, t.Constraints, t.Needs = d.indexes(), d.constraints(), d.needs()
 	t.Inherits = slices.Clone(t.Inherits)
 	for i, parent := range t.Inherits {
-		t.Inherits[i] = d.set.TargetName(lcr.Listing{Name: parent})
+		t.Inherits[i] = d.set.TargetName(d.set.memory.Named(parent))
 	}
 	return t, nil
 }

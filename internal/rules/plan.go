@@ -17,32 +17,33 @@ type Plan struct {
 	site     string
 	recipe   recipe
 	reshaped bool
+
+	expressions map[string]*expr.Expr
+	reads       map[string][]string
 }
 
-// Plan applies the rules to a table of the source site. An error starts with the line at fault.
+// Plan applies the rules to a table of the source site, which may be a partitioned one. An error starts with the line at fault.
 func (s Set) Plan(listing lcr.Listing, def *lcr.Table, site string) (*Plan, error) {
+	listing = situate(listing, def)
 	c, err := s.choose(listing, def)
-	if err == nil {
-		err = s.checkHeir(def, c)
-	}
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Target: def, source: def, site: site, recipe: recipe{table: def.Name}}
+	p := &Plan{Target: def, source: def, site: site, recipe: recipe{table: def.Name}, reads: c.reads, expressions: s.expressions}
 	for _, column := range def.Written() {
 		if err := p.keep(column, c.fates[column.Name].hide, s.key); err != nil {
 			return nil, err
 		}
 	}
 	for _, where := range c.filters {
-		condition, err := p.compile(where.Line, "where", s.expressions[where.Condition], (*expr.Expr).Condition)
+		condition, err := p.compile(where.Line, "where", where.Condition, (*expr.Expr).Condition)
 		if err != nil {
 			return nil, err
 		}
 		p.recipe.filters = append(p.recipe.filters, condition)
 	}
 	for i := range c.adds {
-		if err := p.add(&c.adds[i], s.expressions[c.adds[i].Text]); err != nil {
+		if err := p.add(&c.adds[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -93,8 +94,8 @@ func (p *Plan) keep(column lcr.Column, hide *Edit, key *maskKey) error {
 }
 
 // add adds the step for a new column, and settles its type.
-func (p *Plan) add(add *Addition, expression *expr.Expr) (err error) {
-	name, keyless, ownType := lcr.Readable(add.Column), len(p.source.Key) == 0, "text"
+func (p *Plan) add(add *Addition) (err error) {
+	name, keyless, ownType := lcr.Readable(add.Column), len(p.source.Key) == 0 && p.holdsRows(), "text"
 	var next step
 	switch {
 	case add.Content == Constant && expr.Named(add.Type).Rejects(add.Text):
@@ -103,7 +104,7 @@ func (p *Plan) add(add *Addition, expression *expr.Expr) (err error) {
 		next = step{how: fixed, value: textCell(add.Text)}
 	case add.Content == Computed:
 		next.how = computed
-		if next.formula, err = p.compile(add.Line, "the expression of "+name, expression, (*expr.Expr).Compile); err != nil {
+		if next.formula, err = p.compile(add.Line, "the expression of "+name, add.Text, (*expr.Expr).Compile); err != nil {
 			return err
 		}
 		ownType = next.formula.program.Type()
@@ -124,18 +125,21 @@ func (p *Plan) add(add *Addition, expression *expr.Expr) (err error) {
 	return nil
 }
 
-func (p *Plan) compile(line Line, what string, e *expr.Expr, compile func(*expr.Expr, []expr.Type) (*expr.Program, error)) (formula, error) {
-	if !p.source.FullOldRows {
+// holdsRows is false for a partitioned table, whose partitions each have their own key and old rows.
+func (p *Plan) holdsRows() bool { return p.source.PartitionKey == "" }
+
+func (p *Plan) compile(line Line, what, text string, compile func(*expr.Expr, []expr.Type) (*expr.Program, error)) (formula, error) {
+	if !p.source.FullOldRows && p.holdsRows() {
 		return formula{}, line.errorf("%s needs full old rows, which the source does not log for %s: remove old_rows: key from "+
 			"its rules, or give it REPLICA IDENTITY FULL", what, p.source.Name)
 	}
 	var types []expr.Type
-	for _, name := range e.Columns() {
+	for _, name := range p.reads[text] {
 		types = append(types, expr.TypeOf(p.source.Columns[indexOf(p.source.Columns, name)], p.source.Needs))
 	}
-	program, err := compile(e, types)
+	program, err := compile(p.expressions[text], types)
 	if err != nil {
 		return formula{}, line.errorf("%s, on %s: %w", what, p.source.Name, err)
 	}
-	return formula{line: line, program: program, columns: e.Columns()}, nil
+	return formula{line: line, text: p.expressions[text].String(), program: program, columns: p.reads[text]}, nil
 }

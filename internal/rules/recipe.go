@@ -30,6 +30,12 @@ func newMaskKey(secret string) *maskKey {
 	return key
 }
 
+func (k *maskKey) hash(text string) string {
+	mac := k.newMAC()
+	mac.Write([]byte(text))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
 func (k *maskKey) veil() string { return lcr.VeilHash + k.id }
 
 type how uint8
@@ -55,6 +61,7 @@ type step struct {
 
 type formula struct {
 	line    Line
+	text    string
 	program *expr.Program
 	columns []string
 	fields  []int // where those are, once the recipe is fitted

@@ -17,6 +17,7 @@ type Set struct {
 	// expressions has every filter and computed column, by its text.
 	expressions map[string]*expr.Expr
 	key         *maskKey
+	memory      *lcr.Memory
 }
 
 // NewSet checks what it can of a route's rules without their tables. Only a hash needs secret.
@@ -50,36 +51,38 @@ func NewSet(rules []Rule, secret string) (Set, error) {
 	return s, nil
 }
 
-func (s Set) matching(listing lcr.Listing) (matched []*Rule) {
-	for i := range s.rules {
-		if s.rules[i].Table.Matches(listing) {
-			matched = append(matched, &s.rules[i])
-		}
-	}
-	return matched
+// Among returns the rules with a memory of the source's tables, by which a foreign key finds the rules of its other end.
+func (s Set) Among(memory *lcr.Memory) Set {
+	s.memory = memory
+	return s
 }
 
 // Digest changes when the rules give a table other rows or another shape. It is empty if they leave it alone.
 func (s Set) Digest(listing lcr.Listing) string {
 	var unordered, ordered []string
+	edits := s.inherited(listing)
 	for _, rule := range s.matching(listing) {
 		if rule.Where != nil {
 			unordered = append(unordered, "where "+s.expressions[rule.Where.Condition].String())
 		}
-		for _, edit := range rule.Edits {
-			if edit.Action == MaskHash {
-				edit.Text = s.key.id
-			}
-			unordered = append(unordered, fmt.Sprintf("%s %q %q", edit.Action, edit.Column, edit.Text))
-		}
+		edits = append(edits, rule.Edits...)
 		for _, add := range rule.Adds {
 			if text := s.describe(add); !slices.Contains(ordered, text) {
 				ordered = append(ordered, text)
 			}
 		}
 	}
-	for depth, table := range lineage(listing) {
+	for _, edit := range edits {
+		if edit.Action == MaskHash {
+			edit.Text = s.key.id
+		}
+		unordered = append(unordered, fmt.Sprintf("%s %q %q", edit.Action, edit.Column, edit.Text))
+	}
+	for depth, table := range listing.Lineage() {
 		if name := s.TargetName(table); name != table.Name {
+			if name.Table == table.Name.Table {
+				name.Table = "" // so that a rename at the source is no change of rules
+			}
 			ordered = append(ordered, fmt.Sprintf("to %d %s", depth, name))
 		}
 	}
@@ -99,15 +102,6 @@ func (s Set) describe(add Addition) string {
 	return fmt.Sprintf("add %q %s %q %q", add.Column, add.Content, add.Text, add.Type)
 }
 
-// lineage returns a table and then the partitioned tables above it.
-func lineage(listing lcr.Listing) []lcr.Listing {
-	tables := []lcr.Listing{listing}
-	for i, parent := range listing.Parents {
-		tables = append(tables, lcr.Listing{Name: parent, Parents: listing.Parents[i+1:]})
-	}
-	return tables
-}
-
 // TargetName is a table's name on the target. Where rules disagree on it, Plan refuses the table.
 func (s Set) TargetName(listing lcr.Listing) lcr.Name {
 	name, _ := s.mapName(listing)
@@ -117,9 +111,9 @@ func (s Set) TargetName(listing lcr.Listing) lcr.Name {
 func (s Set) mapName(listing lcr.Listing) (lcr.Name, error) {
 	name := listing.Name
 	var moved, renamed *Mapping
-	for _, rule := range s.matching(listing) {
+	for _, rule := range s.rules {
 		to := rule.To
-		if to == nil {
+		if to == nil || !rule.Table.Matches(listing) {
 			continue
 		}
 		if moved != nil && to.Name.Schema != name.Schema {
@@ -135,5 +129,21 @@ func (s Set) mapName(listing lcr.Listing) (lcr.Name, error) {
 		}
 		renamed, name.Table = to, to.Name.Table
 	}
+	if moved == nil {
+		name.Schema = s.formerSchema(listing)
+	}
 	return name, nil
+}
+
+// formerSchema is where a mapping of schemas last took a table, or else its own.
+// A mapping to one name is not kept, since another table may have come to match it.
+func (s Set) formerSchema(listing lcr.Listing) string {
+	for _, place := range slices.Backward(places(listing.Past)) {
+		for _, rule := range s.rules {
+			if rule.To != nil && rule.To.Name.Table == "" && rule.matches(place) {
+				return rule.To.Name.Schema
+			}
+		}
+	}
+	return listing.Name.Schema
 }

@@ -36,7 +36,7 @@ func (r *Rule) hides() bool {
 // open reports whether some route takes all of a table's columns, whatever they are.
 func (v *Veil) open(listing lcr.Listing) bool {
 	return v == nil || slices.ContainsFunc(v.routes, func(route Audience) bool {
-		return route.Tables.Matches(listing) && !slices.ContainsFunc(route.Rules.matching(listing), (*Rule).hides)
+		return route.Tables.Matches(listing) && !slices.ContainsFunc(route.Rules.matching(listing), (*Rule).hides) && route.Rules.inherited(listing) == nil
 	})
 }
 
@@ -45,47 +45,53 @@ type demand struct {
 	all    bool
 	raw    map[string]bool
 	hashes map[string][]*maskKey
+	// hidden are the columns that every route is known to drop or mask.
+	hidden map[string]bool
 }
 
-// demand takes the name that the rows bear beside the listing, which may lag behind a rename or be ahead of it.
-func (v *Veil) demand(listing lcr.Listing, name lcr.Name, def *lcr.Table) demand {
-	renamed := listing
-	renamed.Name = name
-	if all := v.open(listing) && v.open(renamed); all || name != listing.Name || def == nil {
-		return demand{all: all}
+// demand is for a listing that is situated at def.
+func (v *Veil) demand(listing lcr.Listing, def *lcr.Table) demand {
+	if v.open(listing) {
+		return demand{all: true}
 	}
-	d := demand{raw: map[string]bool{}, hashes: map[string][]*maskKey{}}
+	d := demand{raw: map[string]bool{}, hashes: map[string][]*maskKey{}, hidden: map[string]bool{}}
+	var choosers []*chooser
 	for _, route := range v.routes {
-		// A route whose rules do not fit the table needs nothing: it stops, and says why.
-		if c, err := route.Rules.choose(listing, def); err == nil && route.Tables.Matches(listing) {
-			d.add(route.Rules, c, def)
+		if !route.Tables.Matches(listing) {
+			continue
 		}
+		// A route whose edits do not fit the table needs nothing: it stops, and says why.
+		c := route.Rules.newChooser(listing, def)
+		if choosers = append(choosers, c); c.edits() == nil {
+			_ = c.formulas() // It stops for those too, but they hide nothing.
+			d.add(c)
+		}
+	}
+	for _, column := range def.Columns {
+		d.hidden[column.Name] = choosers != nil && !slices.ContainsFunc(choosers, func(c *chooser) bool { return c.fates[column.Name].hide == nil })
 	}
 	return d
 }
 
 // add leaves out generated columns, which no target is sent and which may reveal the others.
-func (d demand) add(s Set, c *choices, def *lcr.Table) {
-	var raw []string
-	for _, column := range def.Written() {
+func (d demand) add(c *chooser) {
+	for _, column := range c.def.Written() {
 		keys := d.hashes[column.Name]
 		switch f := c.fates[column.Name]; {
 		case f.hide == nil:
-			raw = append(raw, column.Name)
-		case f.is(MaskHash) && !slices.ContainsFunc(keys, func(k *maskKey) bool { return k.id == s.key.id }):
-			d.hashes[column.Name] = append(keys, s.key)
+			d.raw[column.Name] = true
+		case f.is(MaskHash) && !slices.ContainsFunc(keys, func(k *maskKey) bool { return k.id == c.key.id }):
+			d.hashes[column.Name] = append(keys, c.key)
 		}
 	}
-	for _, where := range c.filters {
-		raw = append(raw, s.expressions[where.Condition].Columns()...)
-	}
-	for _, add := range c.adds {
-		raw = append(raw, s.reads(add)...)
-	}
-	for _, column := range raw {
-		d.raw[column] = true
+	for _, columns := range c.reads {
+		for _, column := range columns {
+			d.raw[column] = true
+		}
 	}
 }
+
+func (d demand) takes(column string) bool { return d.all || d.raw[column] }
 
 // carry returns the recipe that veils rows with these fields, and the fields that they then have.
 func (d demand) carry(table lcr.Name, fields []lcr.Field) (*recipe, []lcr.Field) {
@@ -97,7 +103,7 @@ func (d demand) carry(table lcr.Name, fields []lcr.Field) (*recipe, []lcr.Field)
 			r.steps, carried = append(r.steps, s), append(carried, field)
 		}
 		switch keys := d.hashes[field.Name]; {
-		case d.all || d.raw[field.Name]:
+		case d.takes(field.Name):
 			emit(step{how: copied}, "")
 		case len(keys) == 0:
 			emit(step{how: fixed, value: unchanged}, lcr.VeilWithheld)
@@ -112,6 +118,7 @@ func (d demand) carry(table lcr.Name, fields []lcr.Field) (*recipe, []lcr.Field)
 
 // Carrier turns a table's loaded rows into those that Kafka may hold. It is safe for concurrent use.
 type Carrier struct {
+	Table  *lcr.Table // the definition that Kafka may hold
 	Fields []lcr.Field
 	recipe *recipe
 }
@@ -123,8 +130,9 @@ func (v *Veil) Load(listing lcr.Listing, def *lcr.Table) (*Carrier, error) {
 	for _, column := range def.Written() {
 		fields = append(fields, lcr.Field{Name: column.Name, TypeID: column.TypeID, Modifier: column.Modifier})
 	}
-	c := &Carrier{}
-	c.recipe, c.Fields = v.demand(listing, def.Name, def).carry(def.Name, fields)
+	d := v.demand(situate(listing, def), def)
+	c := &Carrier{Table: new(d.definition(*def))}
+	c.recipe, c.Fields = d.carry(def.Name, fields)
 	return c, nil
 }
 

@@ -1,6 +1,9 @@
 package ctas
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestQueryOfPlainStatement(t *testing.T) {
 	for text, want := range map[string]string{
@@ -33,6 +36,20 @@ func TestOtherTextIsNotPlain(t *testing.T) {
 	} {
 		if Plain(text) {
 			t.Errorf("%q is taken for plain", text)
+		}
+	}
+}
+
+func TestRelations(t *testing.T) {
+	for query, want := range map[string]string{
+		"TABLE s.a": "a",
+		`SELECT x, extract(year FROM d), x IS DISTINCT FROM y FROM ONLY a, s."B" b JOIN c ON b.x = c.x, d ORDER BY x, y`:    "a B c d",
+		"SELECT (SELECT 1 FROM a), x FROM (b JOIN (SELECT x, y FROM c) q USING (x, y)), LATERAL f(x, y) WITH ORDINALITY, d": "a b c d",
+		"WITH a AS (SELECT * FROM a), b (x) AS NOT MATERIALIZED (TABLE a) SELECT * FROM b, s.b, (VALUES (x), (y)) v":        "a b",
+		"SELECT g FROM generate_series(1, 3) g": "",
+	} {
+		if got, ok := Relations("CREATE TABLE t AS " + query); !ok || strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %s", query, got, want)
 		}
 	}
 }
