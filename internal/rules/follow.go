@@ -37,7 +37,7 @@ func (p *Plan) Follows(old *Plan, backfills []lcr.Backfill) (byTargetName map[st
 		if !ok {
 			return nil, false
 		}
-		if value.kind == lcr.Text && value.text != nil {
+		if value.kind == lcr.Text {
 			byTargetName[column.Name] = string(value.text)
 		}
 	}

@@ -199,10 +199,11 @@ func TestScreens(t *testing.T) {
 		"wanted elsewhere":  {[]string{masked, ""}, func(s *scene) { s.def = nil }, "1,EU,a,A,7", false},
 		"partly wanted":     {[]string{masked, `{table: s.users, drop: email}`}, func(*scene) {}, hashed[:len(hashed)-1] + "7", false},
 		"by its parent":     {[]string{`{table: s.all, drop: email}`}, func(s *scene) { s.listing.Parents = []lcr.Name{{Schema: "s", Table: "all"}} }, "1,EU,=,=,7", false},
-		"column renamed":    {[]string{masked}, func(s *scene) { s.layout.Fields[2].Name = "mail" }, nothing, false},
+		"column renamed":    {[]string{masked}, func(s *scene) { s.layout.Fields[2].Name = "mail" }, nothing, true},
 		"renamed and known": {[]string{masked}, func(s *scene) { s.layout.Fields[2].Name, s.def.Columns[2].Name = "mail", "mail" }, nothing, false},
-		"table renamed":     {[]string{masked}, func(s *scene) { s.listing.Name.Table = "people" }, nothing, false},
-		"unknown column":    {[]string{masked}, func(s *scene) { s.layout.Fields[3].Name = "new" }, hashed, true},
+		"table renamed":     {[]string{masked}, func(s *scene) { s.layout.Name.Table = "people" }, nothing, true},
+		"columns swapped":   {[]string{masked}, func(s *scene) { s.layout.Fields[1].Name, s.layout.Fields[2].Name = "email", "region" }, nothing, true},
+		"unknown column":    {[]string{masked}, func(s *scene) { s.layout.Fields[3].Name = "new" }, nothing, true},
 		"unknown table":     {[]string{masked}, func(s *scene) { s.def = nil }, nothing, true},
 		"unlisted":          {[]string{masked}, func(s *scene) { s.listing = nil }, nothing, false},
 	} {
@@ -211,7 +212,7 @@ func TestScreens(t *testing.T) {
 			must(t, err)
 			s := scene{layoutOf(users()), new(listingOf(users())), users()}
 			c.edit(&s)
-			screen := config.Veil("prod").Screen(s.layout, s.listing, s.def)
+			screen := config.Veil("prod").Screen(s.layout, rules.Knowledge{Listing: s.listing, Definition: s.def})
 			got, err := screen.Change(change(lcr.Insert, "", "1,EU,a,A,7"))
 			must(t, err)
 			if requireChange(t, got, change(lcr.Insert, "", c.want)); screen.Stale != c.stale {

@@ -22,6 +22,9 @@ func (t *Target) RequireStopped(ctx context.Context, conn *pgx.Conn) error {
 
 // Teardown removes the route's state, and Millrace's tables with the last route's. The replicated tables stay.
 func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
+	if err := t.dropQueryRole(ctx, conn); err != nil {
+		return err
+	}
 	var last bool
 	err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		var installed bool
