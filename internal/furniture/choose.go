@@ -28,18 +28,27 @@ type Choice struct {
 	LeftOut []Omission
 
 	scope Scope
-	all   []lcr.Piece
+	all   []*lcr.Piece
 	byKey map[string]*lcr.Piece
 }
 
 // Choose takes the pieces that the patterns name, the triggers of the tables and
 // views that come, and whatever those need.
 func Choose(pieces []lcr.Piece, scope Scope) Choice {
+	all := make([]*lcr.Piece, 0, len(pieces))
+	for i := range pieces {
+		if !isBare(&pieces[i]) {
+			all = append(all, &pieces[i])
+		}
+	}
+	return choose(all, scope)
+}
+
+func choose(pieces []*lcr.Piece, scope Scope) Choice {
 	c := Choice{scope: scope, all: pieces, byKey: make(map[string]*lcr.Piece, len(pieces))}
 	triggers := map[string][]*lcr.Piece{}
 	var asked []*lcr.Piece
-	for i := range pieces {
-		p := &pieces[i]
+	for _, p := range pieces {
 		c.byKey[p.Key] = p
 		if isTrigger(p) {
 			triggers[p.Host] = append(triggers[p.Host], p)
@@ -75,6 +84,9 @@ func Choose(pieces []lcr.Piece, scope Scope) Choice {
 	return c
 }
 
+// isBare reports whether p says no more than that the source has an object with its ID.
+func isBare(p *lcr.Piece) bool { return p.Key == "" }
+
 func isTrigger(p *lcr.Piece) bool {
 	return p.Kind == lcr.ObjectTrigger || p.Kind == lcr.ObjectTriggerState
 }
@@ -101,8 +113,7 @@ func (c *Choice) resolve(lists ...[]string) (pieces []*lcr.Piece) {
 func (c *Choice) obstacles() map[*lcr.Piece]Omission {
 	var blocked []Omission
 	users := map[*lcr.Piece][]*lcr.Piece{}
-	for i := range c.all {
-		p := &c.all[i]
+	for _, p := range c.all {
 		host := c.byKey[p.Host]
 		switch {
 		case p.Kind == lcr.ObjectTable && !c.inRoute(p):
@@ -137,30 +148,42 @@ func (c *Choice) obstacles() map[*lcr.Piece]Omission {
 	return obstacles
 }
 
-// Relevant returns the chosen pieces, the route's tables and all that either refers to.
-// Choosing from these gives a narrower scope the same pieces as choosing from all.
-func (c *Choice) Relevant() (pieces []lcr.Piece) {
+// relevant holds the chosen pieces, the route's tables and all that either refers to.
+func (c *Choice) relevant() map[*lcr.Piece]bool {
 	pending := slices.Clone(c.Pieces)
-	for i := range c.all {
-		if c.inRoute(&c.all[i]) {
-			pending = append(pending, &c.all[i])
+	for _, p := range c.all {
+		if c.inRoute(p) {
+			pending = append(pending, p)
 		}
 	}
-	kept := map[string]bool{}
+	kept := map[*lcr.Piece]bool{}
 	for ; len(pending) > 0; pending = pending[1:] {
-		if p := pending[0]; !kept[p.Key] {
-			kept[p.Key] = true
+		if p := pending[0]; !kept[p] {
+			kept[p] = true
 			if p.Kind != lcr.ObjectTable || c.inRoute(p) {
 				pending = append(pending, c.resolve(p.Uses, p.Mentions)...)
 			}
 		}
 	}
-	for _, p := range c.all {
-		if kept[p.Key] {
-			if p.Kind == lcr.ObjectTable && !c.inRoute(&p) {
-				p.Uses, p.Comments = nil, nil
-			}
-			pieces = append(pieces, p)
+	return kept
+}
+
+// Wanted returns the pieces that a target may have to create or alter: the chosen, and what the tables need.
+func (c *Choice) Wanted() []*lcr.Piece {
+	kept := c.relevant()
+	return slices.DeleteFunc(slices.Clone(c.all), func(p *lcr.Piece) bool { return !kept[p] || p.Kind == lcr.ObjectTable })
+}
+
+// Relevant returns what a target has to know. Choosing from it gives a narrower scope the same pieces as choosing
+// from all. Of any other piece it has only the ID, so that a target can tell that one from one that was dropped.
+func (c *Choice) Relevant() []lcr.Piece {
+	kept := c.relevant()
+	pieces := make([]lcr.Piece, len(c.all))
+	for i, p := range c.all {
+		if pieces[i] = *p; !kept[p] {
+			pieces[i] = lcr.Piece{ID: p.ID}
+		} else if p.Kind == lcr.ObjectTable && !c.inRoute(p) {
+			pieces[i].Uses, pieces[i].Comments = nil, nil
 		}
 	}
 	return pieces

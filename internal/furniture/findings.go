@@ -9,8 +9,8 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 )
 
-// byHand are the kinds that Millrace cannot create.
-var byHand = []lcr.ObjectKind{lcr.ObjectType, lcr.ObjectOperator, lcr.ObjectOperatorClass, lcr.ObjectForeignTable}
+// ByHand are the kinds that Millrace cannot create.
+var ByHand = []lcr.ObjectKind{lcr.ObjectType, lcr.ObjectOperator, lcr.ObjectOperatorClass, lcr.ObjectForeignTable}
 
 // report groups names under messages, in the order in which those first come up.
 type report struct {
@@ -46,7 +46,7 @@ func (c *Choice) Findings() []finding.Finding {
 	}
 	for _, p := range c.Pieces {
 		switch {
-		case slices.Contains(byHand, p.Kind):
+		case slices.Contains(ByHand, p.Kind):
 			r.add(finding.Note, "these are left out, with whatever uses them, unless they are first made on the target by hand", p.String())
 		case p.Kind == lcr.ObjectMaterializedView:
 			r.add(finding.Note, "a materialized view is populated once, and a REFRESH is not replicated", p.Label)

@@ -1,7 +1,6 @@
 package furniture
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +32,7 @@ var pieces = []lcr.Piece{
 	piece(lcr.ObjectTrigger, "fires", "a ping", ""),
 }
 
-func choose(t *testing.T, from []lcr.Piece, patterns string, tables map[lcr.Name]Table) Choice {
+func chooseBy(t *testing.T, from []lcr.Piece, patterns string, tables map[lcr.Name]Table) Choice {
 	t.Helper()
 	set, err := selection.Parse(strings.Fields(patterns))
 	if err != nil {
@@ -53,7 +52,7 @@ func keys(pieces []*lcr.Piece) string {
 func TestChoose(t *testing.T) {
 	ours := Table{Created: true}
 	both := map[lcr.Name]Table{name("a"): ours, name("b"): ours}
-	whole := choose(t, pieces, "s.a s.b s.top", both)
+	whole := chooseBy(t, pieces, "s.a s.b s.top", both)
 	for _, c := range []struct {
 		patterns string
 		tables   map[lcr.Name]Table
@@ -66,36 +65,9 @@ func TestChoose(t *testing.T) {
 		{"s.a s.b s.top", map[lcr.Name]Table{name("a"): {Created: true, Changed: true}, name("b"): ours}, ""},
 	} {
 		for _, from := range [][]lcr.Piece{pieces, whole.Relevant()} {
-			if got := keys(choose(t, from, c.patterns, c.tables).Pieces); got != c.want {
+			if got := keys(chooseBy(t, from, c.patterns, c.tables).Pieces); got != c.want {
 				t.Errorf("%s with %v: got %q, want %q", c.patterns, c.tables, got, c.want)
 			}
 		}
 	}
-}
-
-func TestEachPieceIsDueOnce(t *testing.T) {
-	ledger, exists := Ledger{}, map[string]bool{}
-	// load has table a bring its function, if a is fresh.
-	load := func(freshTables, wantCreated, wantAdopted string) {
-		t.Helper()
-		ledger.Survey(pieces, exists)
-		fresh := strings.Fields(freshTables)
-		exists["needed"] = exists["needed"] || slices.Contains(fresh, "a")
-		choice := choose(t, pieces, "s.*", map[lcr.Name]Table{
-			name("a"): {Created: true, Fresh: slices.Contains(fresh, "a")}, name("b"): {Created: true, Fresh: slices.Contains(fresh, "b")},
-		})
-		work := choice.Due(ledger, exists)
-		if keys(work.Create) != wantCreated || keys(work.Adopt) != wantAdopted {
-			t.Fatalf("with %q fresh, creates %q and adopts %q", freshTables, keys(work.Create), keys(work.Adopt))
-		}
-		for _, p := range slices.Concat(work.Create, work.Adopt) {
-			ledger[p.Key], exists[p.Key] = Made, true
-		}
-	}
-	exists["pong"] = true
-	load("a b", "base top ping fires", "needed")
-	load("", "", "")
-	clear(exists)
-	load("b", "", "")
-	load("a", "base top ping pong fires", "needed")
 }

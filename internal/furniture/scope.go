@@ -29,6 +29,7 @@ type Scope struct {
 func (s Scope) Add(name lcr.Name, table Table) {
 	if known, found := s.Tables[name]; found {
 		table.Created, table.Changed = table.Created && known.Created, table.Changed || known.Changed
+		table.Fresh = table.Fresh && known.Fresh
 	}
 	s.Tables[name] = table
 }

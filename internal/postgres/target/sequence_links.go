@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/finding"
+	"github.com/millrace-db/millrace/internal/furniture"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/selection"
@@ -78,7 +80,7 @@ const columnSequences = `LATERAL (SELECT
 		WHERE (adrelid, adnum) = (a.attrelid, a.attnum) AND refclassid = 'pg_class'::regclass HAVING count(*) = 1)) s(owned, drawn)`
 
 // A sequence that is found by name must have no owner, or it may be another table's.
-// With $3, the links replace all others.
+// The links replace all others with $3, and otherwise those that serve no table but the ones in $4.
 const linkStatement = `
 	WITH found AS (
 		SELECT source_id, column_id, CASE
@@ -92,10 +94,12 @@ const linkStatement = `
 		LEFT JOIN pg_attribute a ON (attrelid, attname) = (c.oid, "column"), ` + columnSequences + `
 		GROUP BY 1, 2, 3),
 	stale AS (
-		DELETE FROM millrace.sequence_links WHERE route = $1 AND $3
+		DELETE FROM millrace.sequence_links WHERE route = $1 AND ($3 OR tables <@ $4)
 			AND (source_id, column_id, follower) NOT IN (SELECT source_id, column_id, follower FROM found WHERE follower IS NOT NULL))
-	INSERT INTO millrace.sequence_links SELECT $1, * FROM found WHERE follower IS NOT NULL
-	ON CONFLICT (route, source_id, column_id, follower) DO UPDATE SET tables = excluded.tables WHERE $3`
+	INSERT INTO millrace.sequence_links AS l SELECT $1, * FROM found WHERE follower IS NOT NULL
+	ON CONFLICT (route, source_id, column_id, follower) DO UPDATE
+	SET tables = CASE WHEN $3 THEN excluded.tables ELSE ARRAY(SELECT unnest(l.tables) UNION SELECT unnest(excluded.tables)) END
+	WHERE $3 OR NOT l.tables @> excluded.tables`
 
 // appendNamed adds a link for each sequence that nothing owns and the patterns name.
 func appendNamed(links []sequenceLink, sequences []lcr.Sequence, patterns selection.Set) []sequenceLink {
@@ -107,18 +111,54 @@ func appendNamed(links []sequenceLink, sequences []lcr.Sequence, patterns select
 	return links
 }
 
-// relink keeps a load's values, and replaces the route's links.
-func (w *writer) relink(ctx context.Context, loaded []lcr.Sequence, links []sequenceLink, patterns selection.Set) error {
-	if err := w.keepValues(ctx, loaded); err != nil {
+// forgetSequences keeps a dropped sequence's value from reaching a new one of its name.
+const forgetSequences = `
+	WITH links AS (DELETE FROM millrace.sequence_links WHERE route = $1 AND source_id = ANY ($2) AND column_id = 0)
+	DELETE FROM millrace.sequence_values WHERE route = $1 AND sequence_id = ANY ($2)`
+
+// relink finds the followers of the sequences and tables that have changed, or of all, and sets them.
+func (f *furnishing) relink(ctx context.Context, choice *furniture.Choice, all bool) error {
+	changed := map[int64]bool{}
+	var dropped []int64
+	for _, e := range f.ledger.Select(func(e *furniture.Entry) bool { return e.Unlinked }) {
+		if changed[e.Wanted.ID], e.Unlinked = true, false; e.Gone {
+			dropped = append(dropped, e.Wanted.ID)
+		}
+		f.ledger.Touch(e)
+	}
+	if len(dropped) > 0 {
+		if err := f.exec(ctx, forgetSequences, f.route(), dropped); err != nil {
+			return err
+		}
+	}
+	if !all && len(changed) == 0 {
+		return nil
+	}
+	leaves := []int64{}
+	for _, t := range f.tables {
+		if changed[int64(t.source.ID)] {
+			changed[int64(t.leaf.ID)], leaves = true, append(leaves, int64(t.leaf.ID))
+		}
+	}
+	links := sequenceLinks(
+		slices.DeleteFunc(slices.Clone(f.tables), func(t counterpart) bool { return !all && !changed[int64(t.leaf.ID)] }),
+		slices.DeleteFunc(slices.Clone(choice.Pieces), func(p *lcr.Piece) bool { return !all && !changed[p.ID] }))
+	if all {
+		var unknown []lcr.Sequence
+		err := f.conn.QueryRow(ctx, `SELECT json_agg(json_build_object('id', sequence_id, 'name', name))
+			FROM millrace.sequence_values WHERE route = $1 AND table_id = 0`, f.route()).Scan(&unknown)
+		if err != nil {
+			return err
+		}
+		// The ledger has the others under their latest names.
+		unknown = slices.DeleteFunc(unknown, func(s lcr.Sequence) bool { return f.ledger.Entry(s.ID) != nil })
+		links = appendNamed(links, unknown, f.job.Selection)
+	}
+	tag, err := f.conn.Exec(ctx, linkStatement, f.route(), links, all, leaves)
+	if err != nil || !all && tag.RowsAffected() == 0 {
 		return err
 	}
-	var unowned []lcr.Sequence
-	err := w.conn.QueryRow(ctx, `SELECT json_agg(json_build_object('id', sequence_id, 'name', name))
-		FROM millrace.sequence_values WHERE route = $1 AND table_id = 0`, w.route()).Scan(&unowned)
-	if err != nil {
-		return err
-	}
-	return w.exec(ctx, linkStatement, w.route(), appendNamed(links, unowned, patterns), true)
+	return f.setSequences(ctx)
 }
 
 // linkNewcomers finds followers for sequences that the last join did not know of.
@@ -134,7 +174,7 @@ func (w *writer) linkNewcomers(ctx context.Context, sequences []lcr.Sequence) er
 	if err != nil {
 		return err
 	}
-	return w.exec(ctx, linkStatement, w.route(), appendNamed([]sequenceLink{}, sequences, patterns), false)
+	return w.exec(ctx, linkStatement, w.route(), appendNamed([]sequenceLink{}, sequences, patterns), false, []int64{})
 }
 
 // CheckSequences reports the sequences of these tables on the target that the role may not set.
