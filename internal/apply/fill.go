@@ -35,7 +35,7 @@ func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, intakes
 	group, ctx := errgroup.WithContext(ctx)
 	f := &filling{tenure: t, markers: m, load: load, pool: sessions, group: group, open: map[lcr.TableID]*intake{}, read: load.Chunks}
 	group.Go(func() error {
-		if err := f.commit(ctx, func(session Session) error { return session.Remember(ctx, &load.Furniture) }); err != nil {
+		if err := f.commit(ctx, func(session Session) error { return session.Remember(ctx, &load.Furniture, load.LSN) }); err != nil {
 			return err
 		}
 		for _, in := range intakes {

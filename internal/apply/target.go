@@ -60,8 +60,8 @@ type Session interface {
 	Finish(ctx context.Context, table *Table) error
 	// Link adds what ties the fresh tables to each other and to the rest of all.
 	Link(ctx context.Context, all, fresh []*Table) error
-	// Remember keeps what a load brings beside its tables, until Furnish.
-	Remember(ctx context.Context, furniture *lcr.Furniture) error
+	// Remember takes what a load brings beside its tables, as of its LSN. What is new waits for Furnish.
+	Remember(ctx context.Context, furniture *lcr.Furniture, at offsets.LSN) error
 	// Furnish follows Link, with whatever of that the route's tables now allow.
 	Furnish(ctx context.Context, job Furnishing) error
 	// Advance sets sequences.

@@ -166,6 +166,9 @@ func (n *noting) take(p lcr.Piece) *Entry {
 	if len(hosts) > 0 {
 		p.Host = hosts[0]
 	}
+	if len(p.Create) == 0 && len(e.Wanted.Create) > 0 && p.Kind == e.Wanted.Kind && !e.Gone {
+		return e // The source could not read it just then.
+	}
 	n.taken[e] = true
 	if !e.Gone && !e.Outdated && !e.Partial && reflect.DeepEqual(&p, &e.Wanted) {
 		return e

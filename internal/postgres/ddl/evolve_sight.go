@@ -21,7 +21,8 @@ func Named(pieces []lcr.Piece) []lcr.Piece {
 	for i := range named {
 		switch p := &named[i]; p.Kind {
 		case lcr.ObjectTrigger, lcr.ObjectTriggerState:
-			p.Arguments = strings.TrimSuffix(strings.TrimPrefix(p.Key, strings.TrimSuffix(triggerKey(p.Kind, p.Name, ""), ")")), ")")
+			unnamed := objectKey{kind: p.Kind, schema: p.Name.Schema, name: p.Name.Table}.String()
+			p.Arguments = strings.TrimSuffix(strings.TrimPrefix(p.Key, strings.TrimSuffix(unnamed, ")")), ")")
 		case lcr.ObjectExtension:
 			p.Arguments, _ = strconv.Unquote(strings.TrimSuffix(strings.TrimPrefix(p.Key, `extension "".`), "()"))
 		}
@@ -94,22 +95,31 @@ func ReadPresent(ctx context.Context, conn *pgx.Conn, objects []*Sighting) ([]lc
 	if len(objects) == 0 {
 		return nil, nil
 	}
-	present, places := make([]lcr.Piece, len(objects)), map[address]int{}
-	var catalogs, ids []uint32
+	about := make([]address, len(objects))
 	for i, o := range objects {
-		catalogs, ids, places[address{o.Catalog, o.ID}] = append(catalogs, o.Catalog), append(ids, o.ID), i
+		about[i] = address{o.Catalog, o.ID}
 	}
-	var (
-		at         address
-		shape      []byte
-		statements []string
-		fill       string
-	)
-	rows, _ := conn.Query(ctx, shapesQuery, catalogs, ids)
-	if _, err := pgx.ForEachRow(rows, []any{&at.catalog, &at.id, &shape}, func() error { return json.Unmarshal(shape, &present[places[at]]) }); err != nil {
-		return nil, err
+	// Each reading has other fields of a piece.
+	present := make([]lcr.Piece, len(objects))
+	for _, name := range []reading{"piece_shapes", "piece_statements"} {
+		entries, err := liveCatalog(ctx, conn)(name, about)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if err := json.Unmarshal(e.item, &present[slices.Index(about, e.at)]); err != nil {
+				return nil, err
+			}
+		}
 	}
-	return present, eachRow(ctx, conn, statementsQuery, []any{catalogs, ids}, []any{&at.catalog, &at.id, &statements, &fill}, func() {
-		present[places[at]].Create, present[places[at]].Fill = slices.Clone(statements), fill
-	})
+	return present, nil
+}
+
+// PieceKey returns the Key that a source gives to a piece of that name.
+func PieceKey(p *lcr.Piece) string {
+	key := Sought{Piece: p}.key()
+	if p.Kind != lcr.ObjectExtension {
+		key.arguments = p.Arguments
+	}
+	return key.String()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-db/millrace/internal/furniture"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/ddl"
 )
 
 var furnishTables = []stateTable{
@@ -114,8 +115,17 @@ func (f *furnishing) closeLedger(ctx context.Context, always bool) error {
 
 // holding names an entry's object alike for every route.
 func (f *furnishing) holding(e *furniture.Entry) string {
-	site := f.ledger.Site(e)
-	return string(site.Kind) + " " + site.Name.String() + "(" + site.Arguments + ")"
+	return ddl.PieceKey(f.ledger.Site(e))
+}
+
+// madeByRoute reports whether the route created the object that has this Piece.Key under the target's names.
+func (w *writer) madeByRoute(ctx context.Context, key string) (bool, error) {
+	f, err := w.furnishing(ctx, nil)
+	if err != nil {
+		return false, err
+	}
+	made := f.ledger.Select(func(e *furniture.Entry) bool { return e.Standing == furniture.Made && f.holding(e) == key })
+	return len(made) > 0, f.closeLedger(ctx, false)
 }
 
 // heldByOthers returns those of the entries' objects that another route into this target follows too.
