@@ -19,6 +19,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/rules"
@@ -105,7 +106,9 @@ func (r *Route) attempt(ctx context.Context) (err error) {
 			return err
 		}
 		defer topics.Close()
-		return (&tenure{Route: r, lease: lease, topics: topics}).run(ctx)
+		route, memory := *r, new(lcr.Memory)
+		route.Rules = r.Rules.Among(memory)
+		return (&tenure{Route: &route, memory: memory, lease: lease, topics: topics}).run(ctx)
 	})
 	return withWayOut(group.Wait())
 }

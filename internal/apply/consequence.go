@@ -6,7 +6,6 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
-	"github.com/millrace-db/millrace/internal/rules"
 )
 
 // consequence is what a revision, a listing or an unexpected layout means for a route.
@@ -40,6 +39,7 @@ func (c *consequence) hasJob() bool {
 
 // revise takes in a revision. An outrun one is older than a load that the target has begun, and so only moves floors.
 func (c *consequence) revise(revision *lcr.Revision, outrun bool) error {
+	c.recall(revision)
 	for _, id := range revision.Dropped {
 		if table := c.roster.tables[id]; table != nil {
 			if err := c.drop(table); err != nil {
@@ -62,20 +62,19 @@ func (c *consequence) revise(revision *lcr.Revision, outrun bool) error {
 			return err
 		}
 	}
-	return c.reviseParents(revision.Parents)
+	c.reviseParents(revision.Parents)
+	return c.checkNames()
 }
 
-func (c *consequence) reviseParents(parents []lcr.RevisedTable) error {
+// reviseParents passes over one that the rules do not fit: its partitions' loads say why.
+func (c *consequence) reviseParents(parents []lcr.RevisedTable) {
 	for i := range parents {
 		if parent := &parents[i]; c.Method != DataOnly && c.roster.wants(parent.Listing) {
-			plan, err := c.planFor(parent.Listing, &parent.Definition)
-			if err != nil {
-				return err
+			if plan, _ := c.planFor(parent.Listing, &parent.Definition); plan != nil {
+				c.job.Parents = append(c.job.Parents, Form{&parent.Definition, plan.Target})
 			}
-			c.job.Parents = append(c.job.Parents, Form{&parent.Definition, plan.Target})
 		}
 	}
-	return nil
 }
 
 func (c *consequence) reviseTable(revised *lcr.RevisedTable, outrun bool) error {
@@ -115,9 +114,10 @@ func (c *consequence) enrol(revised *lcr.RevisedTable, outrun bool) error {
 	if outrun || c.Method == DataOnly || revised.Rows != lcr.RowsNone && !derivable {
 		return nil
 	}
-	plan, err := c.planFor(table.Listing, &revised.Definition)
-	if err != nil {
-		return err
+	plan, misfit := c.planFor(table.Listing, &revised.Definition)
+	if plan == nil {
+		c.reload[table.ID] = misfit
+		return nil
 	}
 	born := &Table{
 		Listing: table.Listing, Phase: Streaming, Incoming: Form{&revised.Definition, plan.Target}, Rules: digest,
@@ -140,9 +140,9 @@ func (c *consequence) alter(table *Table, revised *lcr.RevisedTable) error {
 	if revised.Rows != lcr.RowsKept {
 		return c.outdate(table, c.at.Next(), "its rows were rewritten")
 	}
-	plan, err := c.planFor(table.Listing, &revised.Definition)
-	if err != nil {
-		return err
+	plan, misfit := c.planFor(table.Listing, &revised.Definition)
+	if plan == nil {
+		return c.outdate(table, c.at.Next(), misfit)
 	}
 	backfills, follows := plan.Follows(table.plan, revised.Backfills)
 	if !follows {
@@ -162,6 +162,7 @@ func (c *consequence) alter(table *Table, revised *lcr.RevisedTable) error {
 
 // relist takes in a listing, which is how a source tells of what no revision has described.
 func (c *consequence) relist(listing lcr.Listing, inventoried bool) error {
+	c.roster.memory.Note(listing)
 	known := c.roster.tables[listing.ID]
 	switch {
 	case inventoried && (known == nil || known.Phase != Streaming):
@@ -259,15 +260,6 @@ func (c *consequence) drop(table *Table) error {
 	}
 	c.job.Drop = append(c.job.Drop, table)
 	return c.permit("table " + table.Name.String() + " was dropped")
-}
-
-func (c *consequence) planFor(listing lcr.Listing, definition *lcr.Table) (*rules.Plan, error) {
-	plan, err := c.Rules.Plan(listing, definition, c.Topics.Site)
-	if err != nil {
-		return nil, &schemaChange{at: c.at, what: fmt.Sprintf("the rules do not fit table %s as it now is (%v)", listing.Name, err),
-			wayOut: "correct them and start again"}
-	}
-	return plan, nil
 }
 
 // permit refuses what a route that stops at schema changes must not pass.

@@ -37,8 +37,9 @@ func (t *tenure) resume(ctx context.Context) error {
 }
 
 func (t *tenure) takeRoster(tables []*Table) {
-	t.roster = newRoster(t.Tables, tables)
-	t.roster.bare = t.Method == ObjectsOnly
+	t.roster = newRoster(t.Tables, nil)
+	t.roster.bare, t.roster.memory = t.Method == ObjectsOnly, t.memory
+	t.roster.amend(amendment{save: tables})
 	t.noteRoster()
 }
 

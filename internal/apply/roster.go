@@ -19,6 +19,7 @@ type roster struct {
 	wanted selection.Set
 	bare   bool // new tables come without rows
 	tables map[lcr.TableID]*Table
+	memory *lcr.Memory // of the names of these and other tables
 }
 
 // amendment is a change of the roster that the target must store.
@@ -27,7 +28,7 @@ type amendment struct {
 }
 
 func newRoster(wanted selection.Set, tables []*Table) roster {
-	r := roster{wanted: wanted, tables: map[lcr.TableID]*Table{}}
+	r := roster{wanted: wanted, tables: map[lcr.TableID]*Table{}, memory: new(lcr.Memory)}
 	r.amend(amendment{save: tables})
 	return r
 }
@@ -38,6 +39,7 @@ func (r roster) amend(a amendment) {
 	}
 	for _, table := range a.save {
 		r.tables[table.ID] = table
+		r.memory.Note(table.Listing)
 	}
 }
 

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
@@ -16,6 +17,45 @@ func (r *Route) plan(table *Table, definition *lcr.Table) (*rules.Plan, error) {
 		return nil, retry.Stop(err)
 	}
 	return plan, nil
+}
+
+// planFor returns a plan, or else why there is none. That is left to a load to stop on, since a later command may mend it.
+func (c *consequence) planFor(listing lcr.Listing, definition *lcr.Table) (plan *rules.Plan, misfit string) {
+	plan, err := c.Rules.Plan(listing, definition, c.Topics.Site)
+	if err != nil {
+		return nil, fmt.Sprintf("the rules do not fit it as it now is (%v)", err)
+	}
+	return plan, ""
+}
+
+// recall gives a revision's tables all the names that they and the tables above them have had.
+func (c *consequence) recall(revision *lcr.Revision) {
+	for _, revised := range slices.Concat(revision.Parents, revision.Tables) {
+		c.roster.memory.Note(revised.Listing)
+	}
+	for _, tables := range [][]lcr.RevisedTable{revision.Parents, revision.Tables} {
+		for i := range tables {
+			tables[i].Listing.Past = c.roster.memory.Recall(tables[i].Listing, &tables[i].Definition)
+		}
+	}
+}
+
+// checkNames refuses a new or renamed table whose name on the target is another's.
+func (c *consequence) checkNames() error {
+	named := func(t *Table) bool { return c.roster.tables[t.ID] == nil || c.roster.tables[t.ID].Name != t.Name }
+	if !slices.ContainsFunc(c.save, named) {
+		return nil
+	}
+	afterwards := c.roster.clone()
+	afterwards.amend(amendment{save: c.save, forget: slices.Concat(c.forget, c.leave, c.job.Drop)})
+	var listings []lcr.Listing
+	for _, table := range afterwards.where(func(*Table) bool { return true }) {
+		listings = append(listings, table.Listing)
+	}
+	if err := c.Rules.CheckNames(listings); err != nil {
+		return &schemaChange{at: c.at, what: fmt.Sprintf("the rules no longer fit (%v)", err), wayOut: "correct them and start again"}
+	}
+	return nil
 }
 
 // ruleFailure is a change on which a rule cannot be evaluated.

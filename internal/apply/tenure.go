@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/trail"
 )
@@ -25,6 +26,7 @@ var errReached = errors.New("the route has come as far as it was asked to")
 // tenure is a route for as long as one lease lasts. It keeps nothing that the target does not.
 type tenure struct {
 	*Route
+	memory *lcr.Memory // that the Route's rules consult
 	lease  Lease
 	topics *trail.Topics
 	admin  Session // for the roster, while the main stream's session may be inside a transaction

@@ -76,7 +76,11 @@ func (p *Pipeline) checkTarget(ctx context.Context, route config.Route, tables [
 			return err
 		}
 		unset, err := target.CheckSequences(ctx, conn, names)
-		findings = append(findings, unset...)
+		if findings = append(findings, unset...); err != nil || route.CTAS != config.CTASStatement {
+			return err
+		}
+		hindrances, err := t.CheckDeriving(ctx, conn)
+		findings = append(findings, hindrances...)
 		return err
 	})
 	return findings, err

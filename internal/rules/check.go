@@ -59,7 +59,7 @@ func (s Set) CheckNames(listings []lcr.Listing) error {
 			if other, taken := owners[name]; taken && other.Name != table.Name {
 				matched := append(s.matching(table), s.matching(other)...)
 				to := matched[slices.IndexFunc(matched, func(r *Rule) bool { return r.To != nil })].To
-				return to.Line.errorf("%s and %s would both be %s on the target: give one another name by a rule", other.Name, table.Name, name)
+				return to.Line.errorf("%s and %s would both be %s on the target: give one another name", other.Name, table.Name, name)
 			}
 			owners[name] = table
 		}

@@ -158,11 +158,12 @@ func (r *round) load(ctx context.Context, tables map[lcr.TableID]lcr.Need) (comp
 	for i := range begin.Tables {
 		table := &begin.Tables[i]
 		content := lcr.Content{Bare: tables[table.ID].Bare}
-		if !content.Bare {
-			if carriers[table.ID], err = r.veil.Load(*listed[table.ID], table); err != nil {
-				return false, retry.Stop(err)
-			}
-			content.Fields, content.Rows = carriers[table.ID].Fields, view.Rows(table)
+		carrier, err := r.veil.Load(*listed[table.ID], table)
+		if err != nil {
+			return false, retry.Stop(err)
+		}
+		if *table = *carrier.Table; !content.Bare {
+			carriers[table.ID], content.Fields, content.Rows = carrier, carrier.Fields, view.Rows(table)
 		}
 		begin.Contents = append(begin.Contents, content)
 	}

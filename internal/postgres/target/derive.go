@@ -44,8 +44,6 @@ func (w *writer) Derive(ctx context.Context, table *apply.Table, query *lcr.Quer
 	switch d.text, plain = ctas.Query(query.Text); {
 	case !plain:
 		return rejectf("it was not made by one plain statement")
-	case table.Rules != "":
-		return rejectf("rules apply to it, and its query knows nothing of them")
 	case query.Rows == 0:
 		return nil
 	}
