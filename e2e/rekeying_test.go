@@ -60,13 +60,10 @@ func TestUnhashingPartitionsIsRefused(t *testing.T) {
 	p.requireSameRows("TABLE pay", "TABLE pay")
 }
 
-func TestHeirsNeedTheirParentsMasks(t *testing.T) {
+func TestHeirsGetTheirParentsMasks(t *testing.T) {
 	p := newestPipeline(t, keyed+`CREATE TABLE people (card text); CREATE TABLE staff () INHERITS (people);
 		INSERT INTO people VALUES ('secret 1'); INSERT INTO staff VALUES ('secret 2')`)
 	p.setRules("[{table: public.people, mask: {card: hash}}]")
-	p.start("capture")
-	p.requireStop("capture", ".yaml:", "not of public.staff")
-	p.setRules("[{table: public.people, mask: {card: hash}}, {table: public.staff, mask: {card: hash}}]")
 	p.startAll()
 	p.wait()
 	p.requireSameRows("SELECT test.keyed(card) FROM people", "TABLE people")

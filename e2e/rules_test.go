@@ -165,9 +165,6 @@ func TestVeilFollowsTheCatalog(t *testing.T) {
 	p.source.sql(`CREATE TABLE leads (email text, score int); INSERT INTO leads VALUES ('secret 2', 1)`)
 	p.wait()
 	p.source.sql("ALTER TABLE users ADD age int; INSERT INTO users VALUES ('secret 3', 'secret', 30)")
-	p.requireStop("apply", `a new column "age"`)
-	p.run("millrace instantiate public.users")
-	p.start("apply")
 	p.wait()
 	p.source.sql("UPDATE leads SET score = 2; UPDATE users SET email = email || '!', age = 40")
 	p.wait()
@@ -175,9 +172,8 @@ func TestVeilFollowsTheCatalog(t *testing.T) {
 	p.requireSameRows("SELECT test.keyed(email), age FROM users", "TABLE users")
 
 	p.source.sql("ALTER TABLE users RENAME card TO pan; INSERT INTO users VALUES ('secret 4', 'secret', 50)")
-	p.requireStop("apply", "public.users changed at the source")
-	p.start("apply")
-	p.requireStop("apply", ".yaml:", "public.users has no column card")
+	p.wait()
+	p.requireSameRows("SELECT test.keyed(email), age FROM users", "TABLE users")
 	requireMentions(t, p.contents(p.topic("trail")), p.source.sql("SELECT test.keyed('secret 3!')"))
 	p.requireNowhere("secret")
 }
