@@ -34,7 +34,22 @@ const listTables = `
 // each difference in a line. Tables are equal when they have the same column names, in any order,
 // and the same rows in text form, each the same number of times. A partition or an inheriting
 // table is compared on its own. Each database is read in one snapshot.
-func Diff(ctx context.Context, sourceURL, targetURL string) (differences []string, err error) {
+func Diff(ctx context.Context, sourceURL, targetURL string) ([]string, error) {
+	return compare(ctx, sourceURL, targetURL, func(source, target *database) (differences []string, err error) {
+		for _, table := range sortedKeys(source.columns, target.columns) {
+			found, err := diffTable(ctx, source, target, table)
+			if err != nil {
+				return nil, fmt.Errorf("compare %s: %w", table, err)
+			}
+			for _, difference := range found {
+				differences = append(differences, table+": "+difference)
+			}
+		}
+		return differences, nil
+	})
+}
+
+func compare(ctx context.Context, sourceURL, targetURL string, diff func(source, target *database) ([]string, error)) ([]string, error) {
 	source, err := openDatabase(ctx, "source", sourceURL)
 	if err != nil {
 		return nil, err
@@ -45,17 +60,7 @@ func Diff(ctx context.Context, sourceURL, targetURL string) (differences []strin
 		return nil, err
 	}
 	defer target.conn.Close(ctx)
-
-	for _, table := range sortedKeys(source.columns, target.columns) {
-		found, err := diffTable(ctx, source, target, table)
-		if err != nil {
-			return nil, fmt.Errorf("compare %s: %w", table, err)
-		}
-		for _, difference := range found {
-			differences = append(differences, table+": "+difference)
-		}
-	}
-	return differences, nil
+	return diff(source, target)
 }
 
 func diffTable(ctx context.Context, source, target *database, table string) ([]string, error) {
@@ -149,11 +154,11 @@ func (db *database) countRows(ctx context.Context, table string) (map[string]int
 		FROM `+db.rowsAsText(table)+` GROUP BY 1`)
 }
 
-func queryMap[V any](ctx context.Context, conn *pgx.Conn, sql string) (map[string]V, error) {
+func queryMap[V any](ctx context.Context, conn *pgx.Conn, sql string, args ...any) (map[string]V, error) {
 	var key string
 	var value V
 	result := map[string]V{}
-	rows, _ := conn.Query(ctx, sql) // ForEachRow reports the error
+	rows, _ := conn.Query(ctx, sql, args...) // ForEachRow reports the error
 	_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
 		result[key] = value
 		return nil

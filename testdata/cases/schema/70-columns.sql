@@ -1,0 +1,41 @@
+-- Columns renamed, swapped, dropped and added again, widened and retyped, with rows on either side of each change.
+-- setup
+CREATE TABLE c70_people (id int PRIMARY KEY, first text, last text, nick varchar(5), score numeric(5, 1), gone int);
+INSERT INTO c70_people VALUES (1, 'Ada', 'Lovelace', 'ada', 1.5, 1), (2, 'Alan', 'Turing', NULL, 2.5, 2);
+CREATE TABLE c70_keyless (a int, b text, c text);
+INSERT INTO c70_keyless VALUES (1, 'x', 'one'), (1, 'x', 'two');
+CREATE TABLE c70_rewritten (id int PRIMARY KEY, amount text, at timestamp);
+INSERT INTO c70_rewritten VALUES (1, '1,5', '2024-06-01 12:00'), (2, NULL, NULL);
+CREATE TABLE c70_sums_rewritten (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (n * 2) STORED);
+INSERT INTO c70_sums_rewritten VALUES (1, 10);
+-- changes
+BEGIN;
+UPDATE c70_people SET first = 'Augusta' WHERE id = 1;
+ALTER TABLE c70_people RENAME first TO swapping;
+ALTER TABLE c70_people RENAME last TO first;
+ALTER TABLE c70_people RENAME swapping TO last;
+UPDATE c70_people SET first = 'King' WHERE id = 1;
+COMMIT;
+ALTER TABLE c70_people DROP gone, ADD gone text;
+INSERT INTO c70_people (id, gone) VALUES (3, 'back');
+ALTER TABLE c70_people ALTER nick TYPE varchar(20), ALTER score TYPE numeric(9, 1), ALTER last TYPE text COLLATE "C";
+INSERT INTO c70_people (id, nick, score) VALUES (4, 'longer than five', 12345678.9);
+ALTER TABLE c70_people RENAME id TO "Key ""one""";
+UPDATE c70_people SET "Key ""one""" = 5, nick = 'moved' WHERE nick IS NULL AND gone IS NULL;
+UPDATE c70_people SET score = 0 WHERE score IS NULL;
+ALTER TABLE c70_people ALTER score SET NOT NULL, ALTER score SET DEFAULT 7, ALTER gone SET STORAGE EXTERNAL, SET (fillfactor = 80);
+COMMENT ON TABLE c70_people IS 'it''s people';
+COMMENT ON COLUMN c70_people.nick IS 'short';
+ALTER TABLE c70_keyless DROP c;
+DELETE FROM c70_keyless WHERE ctid = (SELECT min(ctid) FROM c70_keyless);
+ALTER TABLE c70_keyless ADD d int DEFAULT 4;
+UPDATE c70_keyless SET b = 'y';
+SET timezone = 'Asia/Tokyo';
+ALTER TABLE c70_rewritten ALTER amount TYPE numeric USING replace(amount, ',', '.')::numeric, ALTER at TYPE timestamptz;
+INSERT INTO c70_rewritten VALUES (3, 2.25, now());
+ALTER TABLE c70_rewritten ALTER id TYPE bigint USING id + 5000000000;
+DELETE FROM c70_rewritten WHERE id = 5000000002;
+ALTER TABLE c70_sums_rewritten ALTER twice DROP EXPRESSION;
+INSERT INTO c70_sums_rewritten VALUES (2, 20, 41);
+ALTER TABLE c70_sums_rewritten ADD thrice int GENERATED ALWAYS AS (n * 3) STORED;
+UPDATE c70_sums_rewritten SET n = n + 1;

@@ -1,0 +1,45 @@
+-- Views, routines and triggers made, replaced, renamed and dropped. The log would differ if a trigger fired on the target.
+-- setup
+CREATE TABLE c72_orders (id int PRIMARY KEY, total int);
+CREATE TABLE c72_log (id int);
+CREATE FUNCTION c72_tax(int) RETURNS int LANGUAGE sql RETURN $1 / 10;
+CREATE VIEW c72_taxed AS SELECT id, c72_tax(total) AS tax FROM c72_orders;
+CREATE VIEW c72_obsolete AS SELECT id FROM c72_taxed;
+INSERT INTO c72_orders VALUES (1, 100);
+CREATE TABLE c72_rewritten (id int PRIMARY KEY, price int);
+CREATE VIEW c72_prices AS SELECT price FROM c72_rewritten;
+INSERT INTO c72_rewritten VALUES (1, 5);
+-- changes
+CREATE FUNCTION c72_note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO public.c72_log VALUES (NEW.id); RETURN NEW; END';
+CREATE TRIGGER c72_noted AFTER INSERT ON c72_orders FOR EACH ROW EXECUTE FUNCTION c72_note();
+CREATE TRIGGER c72_brief AFTER UPDATE ON c72_orders FOR EACH ROW EXECUTE FUNCTION c72_note();
+CREATE TRIGGER c72_idle AFTER UPDATE ON c72_orders FOR EACH ROW EXECUTE FUNCTION c72_note();
+INSERT INTO c72_orders VALUES (2, 200);
+CREATE OR REPLACE TRIGGER c72_noted AFTER INSERT OR UPDATE ON c72_orders FOR EACH ROW WHEN (NEW.total > 0) EXECUTE FUNCTION c72_note();
+ALTER TRIGGER c72_noted ON c72_orders RENAME TO c72_audited;
+ALTER TABLE c72_orders DISABLE TRIGGER c72_idle;
+DROP TRIGGER c72_brief ON c72_orders;
+CREATE OR REPLACE FUNCTION c72_tax(int) RETURNS int LANGUAGE sql RETURN $1 / 5;
+CREATE FUNCTION c72_tax(numeric) RETURNS numeric LANGUAGE sql RETURN $1 / 5;
+ALTER FUNCTION c72_tax(int) RENAME TO c72_levy;
+ALTER FUNCTION c72_levy STABLE;
+ALTER TABLE c72_orders RENAME total TO amount;
+ALTER TABLE c72_orders ADD fee int DEFAULT c72_levy(50);
+CREATE OR REPLACE VIEW c72_taxed AS SELECT id, c72_levy(amount) AS tax, fee FROM c72_orders;
+ALTER VIEW c72_taxed RENAME COLUMN tax TO levy;
+ALTER VIEW c72_taxed RENAME TO c72_levied;
+ALTER VIEW c72_levied SET (security_barrier);
+COMMENT ON VIEW c72_levied IS 'with fees';
+DROP VIEW c72_obsolete;
+UPDATE c72_orders SET amount = 300 WHERE id = 1;
+CREATE AGGREGATE c72_sum(int) (sfunc = int4pl, stype = int, initcond = 0);
+CREATE MATERIALIZED VIEW c72_totals AS SELECT c72_sum(levy) AS levy FROM c72_levied;
+CREATE UNIQUE INDEX c72_totals_key ON c72_totals (levy);
+CREATE PROCEDURE c72_clear() LANGUAGE sql AS 'DELETE FROM public.c72_log WHERE id = 2';
+CALL c72_clear();
+DROP FUNCTION c72_tax(numeric);
+BEGIN;
+DROP VIEW c72_prices;
+ALTER TABLE c72_rewritten ALTER price TYPE numeric USING price / 100.0;
+CREATE VIEW c72_prices AS SELECT round(price, 1) AS price FROM c72_rewritten;
+COMMIT;

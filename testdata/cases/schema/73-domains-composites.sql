@@ -1,0 +1,41 @@
+-- Domains, composite types and enums made, altered, moved and dropped under tables that use them.
+-- setup
+CREATE DOMAIN c73_amount AS int CONSTRAINT c73_small CHECK (VALUE < 100);
+CREATE TYPE c73_address AS (street text, floor int, city text);
+CREATE TYPE c73_unused AS ENUM ('a');
+CREATE TABLE c73_homes (id int PRIMARY KEY, rent c73_amount, address c73_address, earlier c73_address[]);
+INSERT INTO c73_homes VALUES (1, 50, ('High St', 2, 'York'), ARRAY[('Low St', 1, 'Hull')::c73_address]);
+-- changes
+ALTER DOMAIN c73_amount DROP CONSTRAINT c73_small;
+INSERT INTO c73_homes VALUES (2, 500), (3, -1);
+ALTER DOMAIN c73_amount ADD CONSTRAINT c73_positive CHECK (VALUE > 0) NOT VALID;
+UPDATE c73_homes SET rent = 1 WHERE id = 3;
+ALTER DOMAIN c73_amount VALIDATE CONSTRAINT c73_positive;
+ALTER DOMAIN c73_amount RENAME CONSTRAINT c73_positive TO c73_above_zero;
+ALTER DOMAIN c73_amount SET DEFAULT 10;
+ALTER DOMAIN c73_amount SET NOT NULL;
+ALTER DOMAIN c73_amount RENAME TO c73_money;
+INSERT INTO c73_homes (id) VALUES (4);
+BEGIN;
+UPDATE c73_homes SET address = ('Mill Lane', 3, 'Leeds') WHERE id = 2;
+ALTER TYPE c73_address DROP ATTRIBUTE floor, ADD ATTRIBUTE zip text;
+ALTER TYPE c73_address RENAME ATTRIBUTE city TO town;
+UPDATE c73_homes SET address.zip = 'LS1' WHERE id = 2;
+COMMIT;
+CREATE SCHEMA c73;
+ALTER TYPE c73_address SET SCHEMA c73;
+ALTER TYPE c73_unused ADD VALUE 'b' BEFORE 'a';
+BEGIN;
+CREATE TYPE c73.heating AS ENUM ('gas', 'none');
+CREATE DOMAIN c73.warm AS c73.heating[];
+CREATE TYPE c73.lease AS RANGE (subtype = date);
+ALTER TABLE c73_homes ADD heating c73.warm DEFAULT '{gas}', ADD lease c73.lease;
+INSERT INTO c73_homes (id, heating, lease) VALUES (5, '{none}', '[2024-01-01,2025-01-01)');
+COMMIT;
+ALTER TYPE c73.heating ADD VALUE 'heat pump';
+UPDATE c73_homes SET heating = '{"heat pump"}' WHERE id = 1;
+CREATE DOMAIN c73.brief AS text;
+DROP DOMAIN c73.brief;
+CREATE EXTENSION citext SCHEMA c73;
+ALTER TABLE c73_homes ADD owner c73.citext DEFAULT 'Nobody';
+UPDATE c73_homes SET owner = 'SOMEBODY' WHERE id = 4;

@@ -1,0 +1,43 @@
+-- Changes that are made to a partitioned table and reach its partitions, and a tree that is built while replication runs.
+-- setup
+CREATE TABLE c74_sales (region text, id int, note varchar(5), gone int, PRIMARY KEY (region, id)) PARTITION BY LIST (region);
+CREATE TABLE c74_sales_eu PARTITION OF c74_sales FOR VALUES IN ('eu') PARTITION BY HASH (id);
+CREATE TABLE c74_sales_eu_0 PARTITION OF c74_sales_eu FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE c74_sales_eu_1 PARTITION OF c74_sales_eu FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+CREATE TABLE c74_sales_us (note varchar(5), gone int, id int NOT NULL, region text NOT NULL);
+ALTER TABLE c74_sales ATTACH PARTITION c74_sales_us FOR VALUES IN ('us');
+INSERT INTO c74_sales SELECT r, g, 'old' FROM unnest('{eu,us}'::text[]) r, generate_series(1, 4) g;
+CREATE TABLE c74_rewritten (k int, v int) PARTITION BY RANGE (k);
+CREATE TABLE c74_rewritten_low PARTITION OF c74_rewritten FOR VALUES FROM (MINVALUE) TO (10);
+CREATE TABLE c74_rewritten_rest PARTITION OF c74_rewritten DEFAULT;
+INSERT INTO c74_rewritten VALUES (1, 1), (20, 2);
+-- changes
+ALTER TABLE c74_sales ADD channel text NOT NULL DEFAULT 'shop', DROP gone, ALTER note TYPE varchar(30);
+ALTER TABLE c74_sales RENAME note TO remark;
+UPDATE c74_sales SET region = 'us', id = 9, remark = 'moved between partitions' WHERE (region, id) = ('eu', 1);
+ALTER TABLE c74_sales ADD CONSTRAINT c74_known CHECK (channel <> ''), ALTER channel SET DEFAULT 'web';
+CREATE INDEX c74_by_channel ON c74_sales (channel);
+CREATE INDEX c74_by_remark ON c74_sales (remark);
+CREATE TABLE c74_refunds (region text, id int, FOREIGN KEY (region, id) REFERENCES c74_sales ON DELETE CASCADE);
+INSERT INTO c74_refunds VALUES ('eu', 2), ('us', 2);
+CREATE FUNCTION c74_pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER c74_passed BEFORE INSERT ON c74_sales FOR EACH ROW EXECUTE FUNCTION c74_pass();
+ALTER TABLE c74_sales RENAME TO c74_deals;
+CREATE TABLE c74_deals_rest PARTITION OF c74_deals DEFAULT;
+INSERT INTO c74_deals VALUES ('asia', 1, 'default');
+DROP INDEX c74_by_remark;
+DELETE FROM c74_deals WHERE (region, id) = ('eu', 2);
+ALTER TABLE c74_deals DETACH PARTITION c74_sales_eu;
+ALTER TABLE c74_sales_eu ADD only_here int DEFAULT 1;
+INSERT INTO c74_sales_eu VALUES ('elsewhere', 7);
+ALTER TABLE c74_rewritten ALTER v TYPE text USING 'v' || v, ADD token uuid DEFAULT gen_random_uuid();
+INSERT INTO c74_rewritten VALUES (2, 'after');
+CREATE TABLE c74_late (k int PRIMARY KEY) PARTITION BY LIST (k);
+ALTER TABLE c74_late ADD v text;
+CREATE TABLE c74_late_1 PARTITION OF c74_late FOR VALUES IN (1);
+INSERT INTO c74_late VALUES (1, 'first');
+CREATE TABLE c74_brief (k int) PARTITION BY LIST (k);
+CREATE TABLE c74_brief_1 PARTITION OF c74_brief DEFAULT;
+INSERT INTO c74_brief VALUES (1);
+DROP TABLE c74_brief;
+CREATE TABLE c74_childless (k int) PARTITION BY RANGE (k);
