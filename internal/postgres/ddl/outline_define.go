@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,31 +87,6 @@ func readingError(err error) error {
 		err = errors.New(err.Error())
 	}
 	return fmt.Errorf("read the source's views, functions and triggers: %w", err)
-}
-
-// Existing returns the keys of those pieces that a target has, and maybe others.
-func Existing(ctx context.Context, conn *pgx.Conn, pieces []lcr.Piece) (map[string]bool, error) {
-	// An extension's piece is named after its schema, so all of them are asked for.
-	var names []string
-	if err := conn.QueryRow(ctx, "SELECT array_agg(extname::text) FROM pg_extension").Scan(&names); err != nil {
-		return nil, err
-	}
-	for _, p := range pieces {
-		names = append(names, cmp.Or(p.Name.Table, p.Name.Schema))
-	}
-	exists := map[string]bool{}
-	var o lcr.Object
-	err := eachRow(ctx, conn, existingQuery, []any{names}, []any{&o.Kind, &o.Schema, &o.Name, &o.Arguments}, func() {
-		exists[keyOf(o).String()] = true
-	})
-	if err != nil {
-		return nil, err
-	}
-	triggers, err := read[trigger](liveCatalog(ctx, conn), "piece_triggers", nil)
-	for _, e := range triggers {
-		exists[e.item.key(lcr.ObjectTrigger)] = true
-	}
-	return exists, err
 }
 
 // DrawnOn returns the sequence that a column's default uses, if that is exactly one.
