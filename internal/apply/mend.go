@@ -80,11 +80,13 @@ func (m *mender) settle(ctx context.Context, change *fold.Change, rejection *Rej
 		}
 	}
 	// What an apply handler means by a row is its own affair.
-	if m.policy.OnError != onErrorOverwrite || change.Table.ApplyHandler != "" {
+	if m.policy.OnError != onErrorOverwrite && !m.policy.repairs(change) || change.Table.ApplyHandler != "" {
 		return &misfit{change: *change, rejection: rejection}
 	}
 	err := m.overwrite(ctx, *change, rejection)
-	if last, refused := errors.AsType[*Rejection](err); refused {
+	if last, refused := errors.AsType[*Rejection](err); refused && m.policy.leavesToRepair(change, last) {
+		return nil
+	} else if refused {
 		return &misfit{change: *change, rejection: last}
 	}
 	m.count(change, kind, "overwrote rows that did not fit")

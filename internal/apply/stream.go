@@ -45,8 +45,8 @@ type arrival struct {
 	err error
 }
 
-func openStream(ctx context.Context, topics *trail.Topics, source string, from offsets.Checkpoint, writer *runWriter) (*stream, error) {
-	follower, err := topics.Follow(ctx, source, from)
+func (t *tenure) openStream(ctx context.Context, source string, from offsets.Checkpoint, writer *runWriter) (*stream, error) {
+	follower, err := t.topics.Follow(ctx, source, from)
 	if err != nil {
 		return nil, err
 	}
@@ -59,9 +59,10 @@ func openStream(ctx context.Context, topics *trail.Topics, source string, from o
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		defer follower.Close()
+		braked := brake{limiter: t.lease, read: follower.Next}
 		for err := error(nil); err == nil; {
 			var step trail.Step
-			step, err = follower.Next(ctx)
+			step, err = braked.next(ctx)
 			select {
 			case s.steps <- arrival{step, err}:
 			case <-ctx.Done():

@@ -22,6 +22,7 @@ type Target interface {
 // Lease is the sole right to write a route. Once it is lost, no Session opens,
 // and those that are open can commit nothing after a successor has acquired it.
 type Lease interface {
+	Limiter
 	// Hold keeps the lease until ctx ends or it is lost. It returns ErrNewOrders if any come.
 	Hold(ctx context.Context) error
 	Open(ctx context.Context) (Session, error)

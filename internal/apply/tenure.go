@@ -134,7 +134,7 @@ func (t *tenure) follow(ctx context.Context, until *offsets.LSN, waves bool) err
 		return err
 	}
 	defer session.Close()
-	main, err := openStream(ctx, t.topics, from.Source, from.Checkpoint, newRunWriter(t.Policy, session))
+	main, err := t.openStream(ctx, from.Source, from.Checkpoint, newRunWriter(t.Policy, session))
 	if err != nil {
 		return err
 	}

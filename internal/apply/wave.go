@@ -134,7 +134,7 @@ func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
 		return err
 	}
 	defer session.Close()
-	s, err := openStream(ctx, t.topics, main.Source, offsets.Checkpoint{Cursor: offsets.StartAt(last.From), Hint: last.Hint}, newRunWriter(t.Policy, session))
+	s, err := t.openStream(ctx, main.Source, offsets.Checkpoint{Cursor: offsets.StartAt(last.From), Hint: last.Hint}, newRunWriter(t.Policy, session))
 	if err != nil {
 		return err
 	}

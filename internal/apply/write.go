@@ -14,6 +14,8 @@ import (
 type Policy struct {
 	OnError  string // stop, queue or overwrite
 	Handling func(lcr.Listing) Handling
+	// Repairing are the tables that a repair is about to mend. Their rows are overwritten whatever OnError says.
+	Repairing map[lcr.TableID]bool
 
 	// doomed holds a Reason for each doom. It outlasts the attempt that found them.
 	doomed sync.Map

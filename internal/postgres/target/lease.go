@@ -13,11 +13,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
 )
@@ -52,6 +54,7 @@ type lease struct {
 	conn  *pgx.Conn
 	token int64
 	order int64 // the newest when the lease began
+	limit atomic.Pointer[offsets.LSN]
 }
 
 // Acquire implements apply.Target.
@@ -77,7 +80,7 @@ const holders = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsu
 	AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 	AND (classid::bigint << 32 | objid::bigint) = $1`
 
-func (l *lease) acquire(ctx context.Context) error {
+func (l *lease) acquire(ctx context.Context) (err error) {
 	if err := l.requireFit(ctx, l.conn); err != nil {
 		return err
 	}
@@ -94,15 +97,15 @@ func (l *lease) acquire(ctx context.Context) error {
 	if err := l.register(ctx, l.conn); err != nil {
 		return err
 	}
-	return l.conn.QueryRow(ctx, newestOrder, l.route()).Scan(&l.order)
+	l.order, err = l.ping(ctx)
+	return err
 }
 
 func (l *lease) Hold(ctx context.Context) error {
-	for retry.Sleep(ctx, pingEvery) == nil {
+	for retry.Sleep(ctx, l.pingPause()) == nil {
 		// Cancelling a ping would cost the connection, which Close still needs.
 		ping, cancel := context.WithTimeout(context.WithoutCancel(ctx), silenceLimit)
-		var newest int64
-		err := l.conn.QueryRow(ping, newestOrder, l.route()).Scan(&newest)
+		newest, err := l.ping(ping)
 		if cancel(); err != nil {
 			return fmt.Errorf("%w: %s", errLeaseLost, err.Error())
 		}

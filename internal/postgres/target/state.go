@@ -61,6 +61,7 @@ var stateTables = slices.Concat([]stateTable{
 	shape        jsonb,            -- here, if rules make it differ
 	PRIMARY KEY (route, table_id)`},
 	ordersTable,
+	holdsTable,
 }, queueTables, furnishTables)
 
 func createState() (statements string) {

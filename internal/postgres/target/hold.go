@@ -1,0 +1,107 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+// heldPingEvery lets a route that is held move on as soon as it may.
+const heldPingEvery = 20 * time.Millisecond
+
+var holdsTable = stateTable{"holds", `
+	id      bigint PRIMARY KEY,             -- one for each comparison that needs the route at some position
+	route   text NOT NULL,
+	lsn     pg_lsn NOT NULL DEFAULT '0/0',  -- the route does not pass this
+	expires timestamptz NOT NULL,           -- unless it is renewed
+	seen    boolean NOT NULL DEFAULT false  -- by apply`}
+
+// readLimit returns the lowest of a route's holds, and acknowledges them.
+const readLimit = `
+	WITH live AS (SELECT * FROM millrace.holds WHERE route = $1 AND expires > clock_timestamp()),
+		acknowledged AS (UPDATE millrace.holds SET seen = true WHERE id IN (SELECT id FROM live WHERE NOT seen))
+	SELECT min(lsn)::text FROM live`
+
+// Limit implements apply.Limiter.
+func (l *lease) Limit() *offsets.LSN { return l.limit.Load() }
+
+// ping brings the limit up to date, and returns the newest order.
+func (l *lease) ping(ctx context.Context) (newest int64, err error) {
+	var lowest *string
+	var batch pgx.Batch
+	batch.Queue("SELECT set_config('synchronous_commit', 'off', true)")
+	batch.Queue(newestOrder, l.route()).QueryRow(func(row pgx.Row) error { return row.Scan(&newest) })
+	batch.Queue(readLimit, l.route()).QueryRow(func(row pgx.Row) error { return row.Scan(&lowest) })
+	if err = l.conn.SendBatch(ctx, &batch).Close(); err != nil || lowest == nil {
+		l.limit.Store(nil)
+		return newest, err
+	}
+	limit, err := offsets.ParseLSN(*lowest)
+	l.limit.Store(&limit)
+	return newest, err
+}
+
+func (l *lease) pingPause() time.Duration {
+	if l.Limit() != nil {
+		return heldPingEvery
+	}
+	return pingEvery
+}
+
+var errHoldLapsed = errors.New("the route has moved on, since its hold was not renewed in time")
+
+// Hold asks a route's apply to go no further than some position. It is for one goroutine at a time.
+type Hold struct {
+	*Target
+	conn  *pgx.Conn
+	id    int64
+	lasts time.Duration
+}
+
+// Hold asks the route to stay where it is. The request lapses unless it is renewed within lasts.
+func (t *Target) Hold(ctx context.Context, lasts time.Duration) (*Hold, error) {
+	conn, err := t.connect(ctx, session.Settings{"synchronous_commit": "off"})
+	if err != nil {
+		return nil, err
+	}
+	h := &Hold{Target: t, conn: conn, id: rand.Int64(), lasts: lasts}
+	_, err = conn.Exec(ctx, `WITH swept AS (DELETE FROM millrace.holds WHERE route = $2 AND expires < clock_timestamp())
+		INSERT INTO millrace.holds (id, route, expires) VALUES ($1, $2, clock_timestamp() + $3)`, h.id, t.route(), lasts)
+	if err != nil {
+		session.Close(conn)
+		return nil, fmt.Errorf("ask the route on site %s to wait: %w", t.Site, err)
+	}
+	return h, nil
+}
+
+// Renew lets the route go up to limit, and reports whether apply has seen the hold. It fails if that has ever lapsed.
+func (h *Hold) Renew(ctx context.Context, limit offsets.LSN) (seen bool, err error) {
+	err = h.conn.QueryRow(ctx, `UPDATE millrace.holds SET (lsn, expires) = ($2::text::pg_lsn, clock_timestamp() + $3)
+		WHERE id = $1 AND expires > clock_timestamp() RETURNING seen`, h.id, limit.String(), h.lasts).Scan(&seen)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = errHoldLapsed
+	}
+	return seen, err
+}
+
+// Status is ReadStatus without the tables.
+func (h *Hold) Status(ctx context.Context) (at offsets.LSN, running bool, stopped string, err error) {
+	err = h.conn.QueryRow(ctx, "SELECT coalesce(position, '0/0'), EXISTS (SELECT "+holders+"), coalesce(error, '') FROM millrace.checkpoints WHERE route = $2",
+		h.routeLock(), h.route()).Scan(storedLSN{&at}, &running, &stopped)
+	return at, running, stopped, err
+}
+
+// Release lets the route go on.
+func (h *Hold) Release() {
+	ctx, cancel := context.WithTimeout(context.Background(), h.lasts)
+	defer cancel()
+	_, _ = h.conn.Exec(ctx, "DELETE FROM millrace.holds WHERE id = $1", h.id) // Failing that, it lapses.
+	session.Close(h.conn)
+}
