@@ -17,6 +17,7 @@ func Millrace() {
 		root.PersistentFlags().StringVar(&a.from, "from", "", "the source's `URL`; with --to, it replaces the file")
 		root.PersistentFlags().StringVar(&a.to, "to", "", "the target's `URL`")
 		root.AddCommand(a.run(), a.demo(), a.check(), a.prepare(), a.teardown(), a.status(), a.wait(), a.tail(), a.instantiate(), a.errors())
+		root.AddCommand(a.compare(), a.repair())
 		return root
 	})
 }

@@ -17,16 +17,22 @@ const (
 // Bars reports on a group of tables: with bars on a terminal, with log lines
 // elsewhere. Several can share a Console. It is safe for concurrent use.
 type Bars struct {
-	console *Console
-	log     zerolog.Logger
-	stop    context.CancelFunc
-	ticking sync.WaitGroup
+	console     *Console
+	log         zerolog.Logger
+	done, doing string // as "copied" and "copying"
+	stop        context.CancelFunc
+	ticking     sync.WaitGroup
 }
 
 // NewBars starts reporting, until Close.
 func NewBars(console *Console, log zerolog.Logger) *Bars {
+	return NewBarsFor("copied", "copying", console, log)
+}
+
+// NewBarsFor is NewBars for other work than copying.
+func NewBarsFor(done, doing string, console *Console, log zerolog.Logger) *Bars {
 	ctx, stop := context.WithCancel(context.Background())
-	b := &Bars{console: console, log: log, stop: stop}
+	b := &Bars{console: console, log: log, done: done, doing: doing, stop: stop}
 	interval, report := logEvery, b.logUnfinished
 	if console.IsTerminal() {
 		interval, report = drawEvery, console.refresh
@@ -64,10 +70,10 @@ func (b *Bars) Close() {
 func (b *Bars) logUnfinished() {
 	started, waiting := byStart(b.console.unfinished(b))
 	for _, bar := range started {
-		b.log.Info().Str("table", bar.name).Int64("percent", bar.percent()).Int64("rows", bar.rows.Load()).Msg("copying")
+		b.log.Info().Str("table", bar.name).Int64("percent", bar.percent()).Int64("rows", bar.rows.Load()).Msg(b.doing)
 	}
 	if len(waiting) > 0 {
-		b.log.Info().Int("tables", len(waiting)).Str("next", waiting[0].name).Msg("waiting to be copied")
+		b.log.Info().Int("tables", len(waiting)).Str("next", waiting[0].name).Msg("waiting to be " + b.done)
 	}
 }
 

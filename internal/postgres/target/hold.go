@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/millrace-db/millrace/internal/compare"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
@@ -57,21 +58,21 @@ func (l *lease) pingPause() time.Duration {
 
 var errHoldLapsed = errors.New("the route has moved on, since its hold was not renewed in time")
 
-// Hold asks a route's apply to go no further than some position. It is for one goroutine at a time.
-type Hold struct {
+// hold is a compare.Hold.
+type hold struct {
 	*Target
 	conn  *pgx.Conn
 	id    int64
 	lasts time.Duration
 }
 
-// Hold asks the route to stay where it is. The request lapses unless it is renewed within lasts.
-func (t *Target) Hold(ctx context.Context, lasts time.Duration) (*Hold, error) {
+// Hold implements compare.Target.
+func (t *Target) Hold(ctx context.Context, lasts time.Duration) (compare.Hold, error) {
 	conn, err := t.connect(ctx, session.Settings{"synchronous_commit": "off"})
 	if err != nil {
 		return nil, err
 	}
-	h := &Hold{Target: t, conn: conn, id: rand.Int64(), lasts: lasts}
+	h := &hold{Target: t, conn: conn, id: rand.Int64(), lasts: lasts}
 	_, err = conn.Exec(ctx, `WITH swept AS (DELETE FROM millrace.holds WHERE route = $2 AND expires < clock_timestamp())
 		INSERT INTO millrace.holds (id, route, expires) VALUES ($1, $2, clock_timestamp() + $3)`, h.id, t.route(), lasts)
 	if err != nil {
@@ -81,8 +82,7 @@ func (t *Target) Hold(ctx context.Context, lasts time.Duration) (*Hold, error) {
 	return h, nil
 }
 
-// Renew lets the route go up to limit, and reports whether apply has seen the hold. It fails if that has ever lapsed.
-func (h *Hold) Renew(ctx context.Context, limit offsets.LSN) (seen bool, err error) {
+func (h *hold) Renew(ctx context.Context, limit offsets.LSN) (seen bool, err error) {
 	err = h.conn.QueryRow(ctx, `UPDATE millrace.holds SET (lsn, expires) = ($2::text::pg_lsn, clock_timestamp() + $3)
 		WHERE id = $1 AND expires > clock_timestamp() RETURNING seen`, h.id, limit.String(), h.lasts).Scan(&seen)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -91,15 +91,13 @@ func (h *Hold) Renew(ctx context.Context, limit offsets.LSN) (seen bool, err err
 	return seen, err
 }
 
-// Status is ReadStatus without the tables.
-func (h *Hold) Status(ctx context.Context) (at offsets.LSN, running bool, stopped string, err error) {
+func (h *hold) Status(ctx context.Context) (at offsets.LSN, running bool, stopped string, err error) {
 	err = h.conn.QueryRow(ctx, "SELECT coalesce(position, '0/0'), EXISTS (SELECT "+holders+"), coalesce(error, '') FROM millrace.checkpoints WHERE route = $2",
 		h.routeLock(), h.route()).Scan(storedLSN{&at}, &running, &stopped)
 	return at, running, stopped, err
 }
 
-// Release lets the route go on.
-func (h *Hold) Release() {
+func (h *hold) Release() {
 	ctx, cancel := context.WithTimeout(context.Background(), h.lasts)
 	defer cancel()
 	_, _ = h.conn.Exec(ctx, "DELETE FROM millrace.holds WHERE id = $1", h.id) // Failing that, it lapses.

@@ -1,0 +1,163 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/broker"
+	"github.com/millrace-db/millrace/internal/compare"
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/rules"
+	"github.com/millrace-db/millrace/internal/selection"
+)
+
+// Scope is what a comparison or a repair covers.
+type Scope struct {
+	Tables selection.Set
+	Site   string // the one target, or empty for all
+	Limit  int    // how many differences of a table are described
+}
+
+// Compare compares each route's target with its source. After an error, it returns the routes that are done.
+func (p *Pipeline) Compare(ctx context.Context, scope Scope) ([]*compare.Report, error) {
+	return p.eachComparison(ctx, scope, func(ctx context.Context, _ config.Route, c *compare.Comparison) (*compare.Report, error) {
+		return c.Compare(ctx)
+	})
+}
+
+// Repair mends the rows that Compare would find.
+func (p *Pipeline) Repair(ctx context.Context, scope Scope) ([]*compare.Report, error) {
+	return p.eachComparison(ctx, scope, func(ctx context.Context, route config.Route, c *compare.Comparison) (*compare.Report, error) {
+		return c.Repair(ctx, func(ctx context.Context) error { return p.standIn(ctx, route, c.Wants) })
+	})
+}
+
+func (p *Pipeline) eachComparison(ctx context.Context, scope Scope,
+	work func(context.Context, config.Route, *compare.Comparison) (*compare.Report, error),
+) (reports []*compare.Report, err error) {
+	routes, err := p.routesIn(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	for _, route := range routes {
+		report, err := work(zerolog.Ctx(ctx).With().Str("route", routeName(route)).Logger().WithContext(ctx), route, &compare.Comparison{
+			Source: p.source(route.From), Target: p.target(route), Limit: scope.Limit, Console: p.console,
+			Wants: func(listing lcr.Listing) bool { return route.Tables.Matches(listing) && scope.Tables.Matches(listing) },
+			Plan:  func(table *apply.Table) (*rules.Plan, error) { return comparablePlan(route, table) },
+		})
+		if err != nil {
+			return reports, fmt.Errorf("route %s: %w", routeName(route), err)
+		}
+		report.From, report.To = route.From, route.To
+		reports = append(reports, report)
+	}
+	return reports, nil
+}
+
+// routesIn returns the routes that have a table in scope, with a chain's in the order in which a repair flows.
+func (p *Pipeline) routesIn(ctx context.Context, scope Scope) (routes []config.Route, err error) {
+	sites, err := narrow(p.config.Targets(), scope.Site, "target")
+	if err != nil {
+		return nil, err
+	}
+	var named []lcr.Listing
+	for _, route := range upstreamFirst(p.config.Routes) {
+		if !slices.Contains(sites, route.To) {
+			continue
+		}
+		var listings []lcr.Listing
+		if err = p.requireCopy(ctx, route); err == nil {
+			listings, err = p.source(route.From).Tables(ctx)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("route %s: %w", routeName(route), err)
+		}
+		listings = slices.DeleteFunc(listings, func(l lcr.Listing) bool { return !route.Tables.Matches(l) || !scope.Tables.Matches(l) })
+		if named = append(named, listings...); len(listings) > 0 {
+			routes = append(routes, route)
+		}
+	}
+	if unmatched := scope.Tables.Unmatched(named); len(unmatched) > 0 {
+		return nil, fmt.Errorf("no replicated table matches %s: `millrace status` lists them", strings.Join(unmatched, ", "))
+	}
+	return routes, nil
+}
+
+// requireCopy checks that a route's target has a position in its source's log.
+func (p *Pipeline) requireCopy(ctx context.Context, route config.Route) error {
+	stored, err := p.readTarget(ctx, route)
+	if err != nil {
+		return err
+	}
+	if stored.Progress == nil {
+		return errors.New("the target has no copy yet: start the pipeline, and `millrace wait` returns once it has")
+	}
+	slot, err := p.readSlot(ctx, route.From)
+	if errors.Is(err, publish.ErrSlotLost) {
+		return nil // The rows can still be compared, with a caveat.
+	} else if err != nil {
+		return err
+	}
+	return requireSameHistory(stored.Progress, slot.Source, slot.Current)
+}
+
+func comparablePlan(route config.Route, table *apply.Table) (*rules.Plan, error) {
+	if handler := route.Handling(table.Listing).ApplyHandler; handler != "" {
+		return nil, fmt.Errorf("what it holds is up to its apply handler, %s", handler)
+	}
+	if table.Rules != route.Shaping.Digest(table.Listing) {
+		return nil, errors.New("its rows were shaped by other rules than this file's: start apply with this file")
+	}
+	return route.Shaping.Plan(table.Listing, table.Definition, route.From)
+}
+
+// standIn runs a route for a repair of some tables, with capture and a broker if nobody else runs those.
+// A program that does run keeps its work, and ours stands by.
+func (p *Pipeline) standIn(ctx context.Context, route config.Route, repairs func(lcr.Listing) bool) error {
+	own := &Pipeline{config: p.config, console: p.console}
+	address, err := p.liveAddress(route.From)
+	if own.cluster = address.Cluster; errors.Is(err, broker.ErrNotRunning) {
+		embedded, err := broker.Start(p.config.Key())
+		if err != nil {
+			return err
+		}
+		defer embedded.Close()
+		own.cluster, own.buffers = embedded.Options(), map[string]*buffer{route.From: newBuffer(p.routesFrom(route.From))}
+	} else if err != nil {
+		return err
+	}
+	// Capture into another process's embedded broker would not know how far the source may be confirmed.
+	mayCapture := p.cluster != nil || own.buffers != nil
+	capturing, err := p.source(route.From).Capturing(ctx)
+	if err != nil {
+		return err
+	}
+	stored, err := p.readTarget(ctx, route)
+	if err != nil {
+		return err
+	}
+	applier := own.route(route)
+	applier.Policy.Repairing = map[lcr.TableID]bool{}
+	for _, table := range stored.Tables {
+		applier.Policy.Repairing[table.ID] = repairs(table.Listing) && !table.Bare
+	}
+	zerolog.Ctx(ctx).Info().Msg("the route is not running, so this process runs it for as long as the repair takes")
+	group, ctx := errgroup.WithContext(zerolog.Ctx(ctx).Level(max(zerolog.Ctx(ctx).GetLevel(), zerolog.WarnLevel)).WithContext(ctx))
+	group.Go(func() error { return applier.Run(ctx) })
+	if mayCapture && !capturing {
+		group.Go(func() error { return own.Capture(ctx, route.From) })
+	}
+	if buffer := own.buffers[route.From]; buffer != nil {
+		group.Go(func() error { return buffer.keepTrimmed(ctx, own.address(route.From)) })
+	}
+	return group.Wait()
+}

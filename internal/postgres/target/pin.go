@@ -1,0 +1,103 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/compare"
+	"github.com/millrace-db/millrace/internal/fold"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/scan"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// pinned is a compare.TargetView. Its connection keeps the snapshot alive, and locks none of the user's tables.
+type pinned struct {
+	*Target
+	conn     *pgx.Conn
+	snapshot *scan.Snapshot
+}
+
+// Pin implements compare.Target.
+func (t *Target) Pin(ctx context.Context) (compare.TargetView, error) {
+	conn, err := t.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var name string
+	if _, err = conn.BeginTx(ctx, session.OneSnapshot); err == nil {
+		err = conn.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&name)
+	}
+	if err != nil {
+		session.Close(conn)
+		return nil, err
+	}
+	return &pinned{t, conn, scan.New(t.URL, name)}, nil
+}
+
+func (p *pinned) Close() {
+	p.snapshot.Close()
+	session.Close(p.conn)
+}
+
+func (p *pinned) State(ctx context.Context) (state compare.TargetState, err error) {
+	state.Parked = map[lcr.TableID]int64{}
+	// On a connection whose transaction ends, since a lock on Millrace's tables would hold up a teardown.
+	err = p.snapshot.Within(ctx, func(conn *pgx.Conn) error {
+		if state.State, err = p.readState(ctx, conn, true); err != nil {
+			return err
+		}
+		var table lcr.TableID
+		var count int64
+		rows, _ := conn.Query(ctx, "SELECT table_id, count(DISTINCT id) FROM millrace.parked_keys k WHERE route = $1 AND "+stillDue("k")+" GROUP BY 1", p.route())
+		_, err := pgx.ForEachRow(rows, []any{&table, &count}, func() error { state.Parked[table] = count; return nil })
+		return err
+	})
+	if err == nil && state.Progress == nil {
+		err = retry.Stopf("site %s no longer has the route's state", p.Site)
+	}
+	return state, err
+}
+
+// replica is a compare.Copy.
+type replica struct {
+	*scan.Table
+	view  *pinned
+	shape *shape
+}
+
+func (p *pinned) Open(ctx context.Context, shaped *lcr.Table) (compare.Copy, error) {
+	table, err := p.snapshot.Open(ctx, shaped.Name)
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{Table: table, view: p}
+	return r, p.snapshot.Within(ctx, func(conn *pgx.Conn) error {
+		if err := table.Lock(ctx, conn, "ACCESS SHARE"); err != nil {
+			return err
+		}
+		r.shape, err = readShape(ctx, conn, fold.NewTable(shaped))
+		return err
+	})
+}
+
+func (r *replica) Keeps(column int, source *lcr.Column) bool {
+	c := r.shape.columns[column]
+	return c.Type == "text" || c.Type == "character varying" ||
+		source != nil && (c.Type == source.Type || slices.Contains(integers, c.Type) && slices.Contains(integers, source.Type))
+}
+
+func (r *replica) Restate(ctx context.Context, column int, values []string) (spelled []string, err error) {
+	c := &r.shape.columns[column]
+	// format calls the type's output function, which a cast to text need not.
+	query := "SELECT ARRAY(SELECT format('%s', " + c.parsed("value", c.Type) + ") FROM unnest($1::text[]) value)"
+	err = r.view.snapshot.With(ctx, func(conn *pgx.Conn) error { return conn.QueryRow(ctx, query, values).Scan(&spelled) })
+	if err != nil {
+		return nil, fmt.Errorf("the target's column %s cannot take a value of the source: %w", lcr.Readable(c.Name), err)
+	}
+	return spelled, nil
+}
