@@ -183,7 +183,7 @@ func (r *round) examine(ctx context.Context, table *apply.Table, report *TableRe
 	counted := &tally{layout: &p.layout, report: report, limit: r.Limit, listed: map[listing]*Difference{}}
 	var correction Mend
 	if r.mend {
-		if correction, err = p.target.Mend(ctx); err != nil {
+		if correction, err = p.target.Mend(ctx, mendPatience); err != nil {
 			return err
 		}
 		defer correction.Close()
@@ -203,7 +203,7 @@ func (r *round) examine(ctx context.Context, table *apply.Table, report *TableRe
 	case err != nil:
 	case correction != nil && report.Differing()+report.Parked > 0:
 		report.Verdict = Repaired
-		err = correction.Commit(ctx, func() error { _, err := r.leash.renew(ctx, r.at); return err }, commitWithin)
+		err = correction.Commit(ctx, func() error { _, err := r.leash.renew(ctx, r.at); return err })
 	case report.Differing() > 0:
 		report.Verdict = Different
 	}

@@ -16,8 +16,8 @@ import (
 const (
 	// holdLasts is the longest that a dead or frozen comparison holds a route.
 	holdLasts = 4 * time.Second
-	// commitWithin is shorter, so that a mend commits under its hold or never.
-	commitWithin = 3 * time.Second
+	// mendPatience is shorter, so that a mend commits under its hold or never.
+	mendPatience = 3 * time.Second
 	renewEvery   = 500 * time.Millisecond
 	// absentAfter lets a program that was just started take up its work.
 	absentAfter = 2 * time.Second

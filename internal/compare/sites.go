@@ -108,8 +108,8 @@ type Copy interface {
 	Keeps(column int, source *lcr.Column) bool
 	// Restate returns the text that a written column would give back for each of values.
 	Restate(ctx context.Context, column int, values []string) ([]string, error)
-	// Mend begins a correction of the table as the view shows it.
-	Mend(ctx context.Context) (Mend, error)
+	// Mend begins a correction of the table as the view shows it. The target undoes it once we have been silent for patience.
+	Mend(ctx context.Context, patience time.Duration) (Mend, error)
 }
 
 // Mend is a correction of one table, which is made whole or not at all.
@@ -117,7 +117,7 @@ type Mend interface {
 	// Replace removes the row at place unless that is nil, and adds row unless that is nil.
 	Replace(ctx context.Context, place, row []byte) error
 	// Commit also drops the table's parked changes. It fails if the route has moved since the view opened.
-	// It calls confirm last, and commits within that time of the call or never.
-	Commit(ctx context.Context, confirm func() error, within time.Duration) error
+	// It calls confirm last, and then commits within its patience or never.
+	Commit(ctx context.Context, confirm func() error) error
 	Close()
 }

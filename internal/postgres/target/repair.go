@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,6 +24,8 @@ const stagedAtOnce = 1 << 20
 // outlive it, and until Commit takes no lock that the route could wait for.
 type correction struct {
 	*replica
+	mu                      sync.Mutex // guards conn until stopPinging
+	stopPinging             func()
 	conn                    *pgx.Conn
 	doomed, wanted          staging
 	extra, changed, missing int64
@@ -33,8 +36,8 @@ type staging struct {
 	rows []byte // yet to be sent
 }
 
-func (r *replica) Mend(ctx context.Context) (compare.Mend, error) {
-	conn, err := r.view.connect(ctx, writing)
+func (r *replica) Mend(ctx context.Context, patience time.Duration) (compare.Mend, error) {
+	conn, err := r.view.connect(ctx, writing, session.Settings{"idle_in_transaction_session_timeout": fmt.Sprint(patience.Milliseconds())})
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +51,31 @@ func (r *replica) Mend(ctx context.Context) (compare.Mend, error) {
 	_, err = conn.Exec(ctx, fmt.Sprintf("%s; CREATE UNLOGGED TABLE %s (place tid); CREATE UNLOGGED TABLE %s (%s)",
 		r.view.snapshot.Begin(), c.doomed.name, c.wanted.name, columns))
 	if err != nil {
-		c.Close()
+		session.Close(conn)
 		return nil, err
 	}
+	c.keepPinging(ctx, patience/6)
 	return c, nil
 }
 
-func (c *correction) Close() { session.Close(c.conn) }
+// keepPinging tells the server that we are not frozen, while the search has nothing to send.
+func (c *correction) keepPinging(ctx context.Context, every time.Duration) {
+	pausing, cancel := context.WithCancel(ctx)
+	var pinging sync.WaitGroup
+	pinging.Go(func() {
+		for retry.Sleep(pausing, every) == nil {
+			c.mu.Lock()
+			_ = c.conn.Ping(ctx) // The next statement fails too.
+			c.mu.Unlock()
+		}
+	})
+	c.stopPinging = func() { cancel(); pinging.Wait() }
+}
+
+func (c *correction) Close() {
+	c.stopPinging()
+	session.Close(c.conn)
+}
 
 func (c *correction) Replace(ctx context.Context, place, row []byte) error {
 	into := &c.wanted
@@ -76,16 +97,19 @@ func (c *correction) Replace(ctx context.Context, place, row []byte) error {
 }
 
 func (c *correction) send(ctx context.Context, s *staging) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	_, err := c.conn.PgConn().CopyFrom(ctx, bytes.NewReader(s.rows), "COPY "+s.name+" FROM STDIN")
 	s.rows = s.rows[:0]
 	return err
 }
 
-func (c *correction) Commit(ctx context.Context, confirm func() error, within time.Duration) error {
+func (c *correction) Commit(ctx context.Context, confirm func() error) error {
+	c.stopPinging()
 	steps := []func() error{
 		func() error { return c.send(ctx, &c.doomed) },
 		func() error { return c.send(ctx, &c.wanted) },
-		func() error { return c.fence(ctx, within) },
+		func() error { return c.fence(ctx) },
 		func() error { return c.Lock(ctx, c.conn, "ROW EXCLUSIVE") },
 		func() error { return c.write(ctx) },
 		func() error { return c.unpark(ctx) },
@@ -105,9 +129,8 @@ func (c *correction) Commit(ctx context.Context, confirm func() error, within ti
 }
 
 // fence fails if the route has committed anything since the snapshot, or the table has been mended, and otherwise keeps it so.
-func (c *correction) fence(ctx context.Context, within time.Duration) error {
+func (c *correction) fence(ctx context.Context) error {
 	var batch pgx.Batch
-	batch.Queue("SELECT set_config('idle_in_transaction_session_timeout', $1, true)", fmt.Sprint(within.Milliseconds()))
 	batch.Queue("SELECT FROM millrace.checkpoints WHERE route = $1 FOR SHARE", c.view.route())
 	batch.Queue("UPDATE millrace.tables SET state = state WHERE route = $1 AND table_id = $2", c.view.route(), c.shape.ID)
 	return c.conn.SendBatch(ctx, &batch).Close()
