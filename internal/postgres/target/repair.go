@@ -111,7 +111,7 @@ func (c *correction) Commit(ctx context.Context, confirm func() error) error {
 		func() error { return c.send(ctx, &c.wanted) },
 		func() error { return c.fence(ctx) },
 		func() error { return c.Lock(ctx, c.conn, "ROW EXCLUSIVE") },
-		func() error { return c.write(ctx) },
+		func() error { return c.writeLifting(ctx) },
 		func() error { return c.unpark(ctx) },
 		confirm,
 	}
