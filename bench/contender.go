@@ -14,6 +14,8 @@ var contenders = []contender{
 // The baselines of workloads that have a goal.
 var (
 	plainRoute = contender{name: "plain", copiesSchema: true, install: reuseMillrace}
+	itsLoad    = contender{name: "load", copiesSchema: true, install: reuseMillrace}
+	ctasRows   = contender{name: "rows", copiesSchema: true, install: reuseMillrace}
 	pgDump     = contender{name: "pg_dump", copiesSchema: true, install: installDump}
 )
 

@@ -45,7 +45,7 @@ func installMillrace(ctx context.Context, r *rig, opts options) (replicator, err
 	binDir, err := filepath.Abs(binDir)
 	return func(_ context.Context, t *trial) (pipeline, error) {
 		m := &millrace{trial: t, binDir: binDir}
-		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, t.target.url)
+		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, t.target.url) + t.routeKeys
 		if t.rules != nil {
 			config += t.rules.config
 		}

@@ -11,6 +11,7 @@ import (
 type measurement struct {
 	timings []timing
 	usage   usage
+	sent    int64 // bytes added to Kafka; 0 if not measured
 }
 
 // timing is a figure for which less is better.
@@ -72,7 +73,7 @@ func (u usage) of(name string) (processUsage, bool) {
 
 // summarize combines repeats of one trial: the median of each time, and the highest peak of memory.
 func summarize(repeats []measurement) measurement {
-	summary := measurement{slices.Clone(repeats[0].timings), slices.Clone(repeats[0].usage)}
+	summary := measurement{slices.Clone(repeats[0].timings), slices.Clone(repeats[0].usage), median(repeats, func(m measurement) int64 { return m.sent })}
 	for i := range summary.timings {
 		summary.timings[i].value = median(repeats, func(m measurement) time.Duration { return m.timings[i].value })
 	}
@@ -85,8 +86,8 @@ func summarize(repeats []measurement) measurement {
 	return summary
 }
 
-func median(repeats []measurement, figure func(measurement) time.Duration) time.Duration {
-	values := make([]time.Duration, len(repeats))
+func median[T ~int64](repeats []measurement, figure func(measurement) T) T {
+	values := make([]T, len(repeats))
 	for i, m := range repeats {
 		values[i] = figure(m)
 	}

@@ -68,6 +68,12 @@ func (r *report) goalRows() [][]string {
 			rows = append(rows, []string{strings.TrimSpace(w.name + " " + label), r.time(w, subject, i), baseline, ratio, goal})
 			goal = ""
 		}
+		if ours := r.summary(w, subject).sent; ours > 0 {
+			theirs := r.summary(w, w.baseline.name).sent
+			rows = append(rows, []string{
+				w.name + " bytes in Kafka", fmt.Sprint(ours), fmt.Sprint(w.baseline.name, " ", theirs), fmt.Sprintf("%.0f", float64(theirs)/float64(ours)), "",
+			})
+		}
 	}
 	return rows
 }

@@ -24,6 +24,8 @@ type trial struct {
 	data           dataset
 	targetHolds    contents    // at first
 	rules          *routeRules // nil for a plain copy
+	routeKeys      string      // further lines of Millrace's route
+	isSubject      bool
 	source, target database
 	pipeline       pipeline
 }
@@ -37,8 +39,8 @@ func runTrial(ctx context.Context, r *rig, w workload, c contender, size scale) 
 		data:        w.data(size),
 		targetHolds: c.targetFor(w),
 	}
-	if c.name == subject {
-		t.rules = w.rules
+	if t.isSubject = c.name == subject; t.isSubject {
+		t.rules, t.routeKeys = w.rules, w.routeKeys
 	}
 	var result measurement
 	err := t.setUp(ctx, r.replicators[c.name])

@@ -19,10 +19,14 @@ var (
 		goal: "a lag under 2 s but for the rejoin"}
 	tablesWorkload = workload{name: "tables", data: smallTables, measure: measureTables,
 		goal: "a ratio above 0.50", baseline: &pgDump}
+	compareWorkload = workload{name: "compare", data: compareData, measure: measureCompare,
+		goal: "a ratio above 3", baseline: &itsLoad}
+	ctasWorkload = workload{name: "ctas", data: ctasData, measure: measureCTAS, routeKeys: "    ctas: statement\n",
+		goal: "no rows in Kafka", baseline: &ctasRows}
 
 	workloads = []workload{
 		loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload,
-		rulesWorkload, reloadWorkload, tablesWorkload,
+		rulesWorkload, reloadWorkload, tablesWorkload, compareWorkload, ctasWorkload,
 	}
 	// warmUps cover both datasets, and both copying and streaming.
 	warmUps = []workload{loadWorkload, bankWorkload}
@@ -42,7 +46,9 @@ type workload struct {
 	// goal, if set, keeps the peers out: the subject is held to it, against baseline if there is one.
 	goal     string
 	baseline *contender
-	rules    *routeRules // for the subject alone
+	// These are for the subject alone.
+	rules     *routeRules
+	routeKeys string
 }
 
 func (w workload) hasGoal() bool { return w.goal != "" }
