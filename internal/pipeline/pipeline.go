@@ -52,7 +52,8 @@ func (p *Pipeline) liveAddress(site string) (address trail.Address, err error) {
 
 func (p *Pipeline) source(site string) *source.Source {
 	return &source.Source{URL: p.config.Sites[site].URL, Veiled: p.config.Veil(site) != nil, Publisher: publish.Publisher{
-		Pipeline: p.config.Name, Site: site, Wants: p.config.Wants(site), KeyOnly: p.config.KeyOnly(site),
+		Pipeline: p.config.Name, Site: site,
+		Selected: p.config.Selected(site), Keyed: p.config.Keyed(site), ByStatement: p.config.ByStatement(site),
 	}}
 }
 

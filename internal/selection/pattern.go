@@ -85,7 +85,7 @@ func parsePart(pieces []string) (part, error) {
 			return part{}, errors.New("a quoted name is empty")
 		case piece[0] == '"':
 			canonical.WriteString(piece)
-			expression.WriteString(regexp.QuoteMeta(strings.ReplaceAll(piece[1:len(piece)-1], `""`, `"`)))
+			expression.WriteString(regexp.QuoteMeta(unquote(piece)))
 		case piece[0] == '*':
 			canonical.WriteString("*")
 			expression.WriteString(".*")
@@ -100,6 +100,8 @@ func parsePart(pieces []string) (part, error) {
 	matcher, err := regexp.Compile("(?s)^" + expression.String() + "$")
 	return part{canonical.String(), matcher}, err
 }
+
+func unquote(name string) string { return strings.ReplaceAll(name[1:len(name)-1], `""`, `"`) }
 
 // lower leaves alone a letter such as İ, which its lower case would not match.
 func lower(r rune) rune {

@@ -9,52 +9,78 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
 )
 
-// record is a live listing with what Sync needs to tell whether it still holds.
+// record is a listing with what Sync needs to tell whether it still holds.
 type record struct {
-	Name       lcr.Name   `json:"name"`
-	Parents    []lcr.Name `json:"parents"`
-	Tablespace string     `json:"tablespace"`
-	WantsFull  bool       `json:"wants_full"`
-	Shape      shape      `json:"shape"`
+	sighting
+	WantsFull bool     `json:"wants_full"`
+	Since     position `json:"since"`
+	Reason    string   `json:"reason"`
+	Removed   bool     `json:"removed"`
+	Revised   position `json:"revised"`
+	Past      lcr.Past `json:"past"`
 }
+
+// position is an LSN as a number.
+type position uint64
+
+func (p position) String() string { return offsets.LSN{Low: uint64(p)}.String() }
 
 // entry is what the bookkeeping tables hold on one table.
 type entry struct {
-	Listed         *record   `json:"listed"`
-	Override       *override `json:"override"`
-	OthersWantFull bool      `json:"others_want_full"`
+	Stored         *record        `json:"stored"`
+	Announcements  []announcement `json:"announcements"` // oldest first
+	Overrides      []override     `json:"overrides"`     // oldest first
+	OthersWantFull bool           `json:"others_want_full"`
+
+	// These follow from the above.
+	Listed   *record // the live listing, as the announcements leave it
+	Doubt    string  // why its Since must rise in spite of them
+	Revised  position
+	Past     lcr.Past
+	Override *override
 }
 
-const booksQuery = `
-SELECT coalesce(json_object_agg(id, json_build_object(
-	'listed', listed, 'override', override, 'others_want_full', others_want_full)), '{}')
-FROM (
-	SELECT table_id AS id,
-		json_agg(json_build_object('name', json_build_object('schema', schema_name, 'table', table_name),
-			'parents', parents, 'tablespace', tablespace, 'wants_full', wants_full, 'shape', shape))
-			FILTER (WHERE pipeline = $1 AND site = $2) -> 0 AS listed,
-		bool_or(wants_full AND (pipeline, site) <> ($1, $2)) AS others_want_full
-	FROM millrace.published WHERE NOT removed AND ($3::bigint[] IS NULL OR table_id = ANY ($3)) GROUP BY table_id) listings
-FULL JOIN (
-	SELECT relation::oid::bigint AS id, json_build_object('former', former, 'imposed', imposed) AS override
-	FROM millrace.identities WHERE $3::bigint[] IS NULL OR relation::oid::bigint = ANY ($3)) overrides USING (id)`
+func (p Publisher) readBooks(ctx context.Context, conn *pgx.Conn, s state, only []lcr.TableID) (map[lcr.TableID]entry, error) {
+	books := map[lcr.TableID]entry{}
+	if !s.Installed {
+		return books, nil
+	}
+	if err := conn.QueryRow(ctx, entriesQuery, p.Pipeline, p.Site, only).Scan(&books); err != nil {
+		return nil, fmt.Errorf("read millrace.published: %w", err)
+	}
+	return books, nil
+}
+
+// countAnnouncements returns how many each table has.
+func (p Publisher) countAnnouncements(ctx context.Context, conn *pgx.Conn, s state) (counts map[lcr.TableID]int, err error) {
+	if s.Installed {
+		err = conn.QueryRow(ctx, `SELECT json_object_agg(table_id, count) FROM (
+			SELECT table_id, count(*) FROM millrace.announced WHERE pipeline = $1 AND site = $2 GROUP BY table_id) counts`,
+			p.Pipeline, p.Site).Scan(&counts)
+	}
+	return counts, err
+}
 
 // readTables joins the catalog with the bookkeeping tables, for the given tables
 // or for all if only is nil. Tables that are left only in the books come first.
 func (p Publisher) readTables(ctx context.Context, conn *pgx.Conn, s state, only []lcr.TableID) ([]table, error) {
-	books := map[lcr.TableID]entry{}
-	if s.Installed {
-		if err := conn.QueryRow(ctx, booksQuery, p.Pipeline, p.Site, only).Scan(&books); err != nil {
-			return nil, fmt.Errorf("read millrace.published: %w", err)
-		}
+	// One snapshot would not do, since the server prints names from its newest catalog.
+	announced, err := p.countAnnouncements(ctx, conn, s)
+	if err != nil {
+		return nil, fmt.Errorf("read millrace.announced: %w", err)
 	}
 	existing, err := readCatalog(ctx, conn, s, only)
 	if err != nil {
 		return nil, err
 	}
-	// Read after the catalog, so that a table is never seen without the row that was committed with it.
+	// Read after the catalog, so that a table is never seen without the rows that were committed with it.
+	books, err := p.readBooks(ctx, conn, s, only)
+	if err != nil {
+		return nil, err
+	}
 	loading, err := readLoading(ctx, conn, s)
 	if err != nil {
 		return nil, err
@@ -64,15 +90,19 @@ func (p Publisher) readTables(ctx context.Context, conn *pgx.Conn, s state, only
 		t.entry, t.Loading = books[t.ID], loading[t.Name]
 		delete(books, t.ID)
 	}
-	var dropped []table
+	var tables []table
 	for _, id := range slices.Sorted(maps.Keys(books)) {
-		t := table{ID: id, Dropped: true, entry: books[id]}
-		if t.Listed != nil {
-			t.Name = t.Listed.Name
-		}
-		dropped = append(dropped, t)
+		tables = append(tables, table{ID: id, Dropped: true, entry: books[id]})
 	}
-	return append(dropped, existing...), nil
+	tables = append(tables, existing...)
+	for i := range tables {
+		t := &tables[i]
+		t.Unsettled = len(t.Announcements) != announced[t.ID]
+		t.Override = netOverride(t.Overrides)
+		t.foldAnnouncements()
+	}
+	recallPasts(tables)
+	return tables, nil
 }
 
 // readLoading returns the tables that a pipeline is still filling in this database. One that is reloaded in place is whole throughout.
@@ -82,7 +112,7 @@ func readLoading(ctx context.Context, conn *pgx.Conn, s state) (map[lcr.Name]boo
 		return loading, nil
 	}
 	var name lcr.Name
-	rows, _ := conn.Query(ctx, "SELECT schema_name, table_name FROM millrace.tables WHERE state <> 'streaming' AND NOT filled")
+	rows, _ := conn.Query(ctx, loadingQuery)
 	_, err := pgx.ForEachRow(rows, []any{&name.Schema, &name.Table}, func() error {
 		loading[name] = true
 		return nil

@@ -1,6 +1,8 @@
 package publish
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/millrace-db/millrace/internal/finding"
@@ -26,7 +28,7 @@ type listingAction int
 
 const (
 	keepListing    listingAction = iota
-	refreshListing               // record the shape and the tablespace; Since stays
+	refreshListing               // record the table as it is; Since stays
 	raiseListing
 	removeListing
 )
@@ -44,23 +46,28 @@ type change struct {
 	findings   []finding.Finding
 }
 
-func (c change) idle() bool { return len(c.statements) == 0 && c.listing == keepListing }
+func (c change) idle() bool {
+	return len(c.statements) == 0 && c.listing == keepListing && len(c.table.Announcements) == 0
+}
 
 func (p Publisher) selects(t table) bool {
-	return t.Ordinary && !t.Loading && p.wants(t.listing())
+	return t.Users && !t.Partitioned && !t.Loading && p.Wants(t.listing())
 }
 
 func (p Publisher) decide(s state, t table) change {
 	c := change{table: t}
 	switch {
+	case t.Unsettled:
+		c.catchUp()
 	case t.Dropped:
 		c.release(s, reasonDropped)
 	case !p.selects(t) || t.Unlogged:
 		c.release(s, reasonUnwanted)
 	default:
-		c.wantsFull = p.KeyOnly == nil || !p.KeyOnly(t.listing())
+		c.wantsFull = !p.KeyOnly(t.listing())
 		if to, fit := c.vet(s); fit {
 			c.publish(s, to)
+			p.restate(s, &c)
 		} else {
 			// Unpublished, a table needs no identity, so the application carries on.
 			c.release(s, reasonUnfit)
@@ -105,7 +112,7 @@ func (c *change) vet(s state) (to identity, fit bool) {
 // stream will omit or spell the old way. Other DDL has locked writers out itself.
 func (c *change) mustAwaitWriters() bool {
 	t := c.table
-	return t.Listed == nil || !t.Member || t.Filtered ||
+	return t.Listed == nil || t.Doubt != "" || !t.Member || t.Filtered ||
 		t.Shape.Membership != t.Listed.Shape.Membership || t.Shape.Types != t.Listed.Shape.Types
 }
 
@@ -122,32 +129,57 @@ func (c *change) publish(s state, to identity) {
 	if t.Filtered || !t.Member {
 		c.alterPublication(s, "ADD")
 	}
-	if c.reason = t.breakSinceListed(to); c.reason != "" {
-		c.listing = raiseListing
-	} else if c.wantsFull != t.Listed.WantsFull || t.Tablespace != t.Listed.Tablespace || !t.Shape.sameStorage(t.Listed.Shape) {
-		c.listing = refreshListing
+	c.list()
+	if c.listing != raiseListing && to != t.Identity && !t.watchedByTriggers(s) {
+		c.listing, c.reason = raiseListing, reasonKey
 	}
 }
 
-// breakSinceListed says why Since must rise if the table gets the identity to, or is empty.
-func (t table) breakSinceListed(to identity) string {
+// list decides on the listing of a table that is published as it stands.
+func (c *change) list() {
+	t := c.table
+	c.listing, c.reason = raiseListing, reasonSelected
 	if t.Listed == nil {
-		return reasonSelected
+		return
 	}
-	switch reason := t.Shape.breakSince(t.Listed.Shape); {
-	case reason != "":
-		return reason
-	case t.Name != t.Listed.Name || !slices.Equal(t.Parents, t.Listed.Parents):
-		return reasonRenamed
-	case to != t.Identity:
-		return reasonKey
+	switch c.reason = cmp.Or(t.Doubt, t.breakSince(t.Listed.sighting)); {
+	case c.reason != "":
+	case len(t.Announcements) > 0 || c.wantsFull != t.Listed.WantsFull || t.Tablespace != t.Listed.Tablespace ||
+		!t.Shape.sameStorage(t.Listed.Shape) || t.pastHasGrown():
+		c.listing = refreshListing
+	default:
+		c.listing = keepListing
 	}
-	return ""
+}
+
+// watchedByTriggers reports whether the event triggers are at work, and have been since the table was listed.
+func (t table) watchedByTriggers(s state) bool {
+	return s.announcing() && t.Shape.Triggers == t.Listed.Shape.Triggers
+}
+
+// restate announces a table again in place of having it copied, where that is enough.
+// Two commands that index a table at once each describe it without the other's index.
+func (p Publisher) restate(s state, c *change) {
+	if t := c.table; c.reason == reasonDefinition && t.Doubt == "" && t.Owned && t.watchedByTriggers(s) {
+		c.listing, c.reason, c.lock = refreshListing, "", max(c.lock, againstDDL)
+		c.statements = append(c.statements, fmt.Sprintf("SELECT millrace.restate_table(%s, %s, %d, 'restated')",
+			session.Literal(p.Pipeline), session.Literal(p.Site), t.ID))
+	}
+}
+
+// catchUp lists a table as it was last announced, and leaves all comparing to the next pass.
+func (c *change) catchUp() {
+	t := &c.table
+	if t.Listed == nil || t.Doubt != "" || slices.ContainsFunc(t.Announcements, announcement.describesNothing) {
+		t.Announcements = nil
+		return
+	}
+	c.listing, c.wantsFull, t.sighting = refreshListing, t.Listed.WantsFull, t.Listed.sighting
 }
 
 func (c *change) release(s state, reason string) {
 	t := c.table
-	if t.Listed != nil {
+	if t.Listed != nil && !t.cameAndWent() {
 		c.listing, c.reason = removeListing, reason
 	}
 	if t.Member {

@@ -35,7 +35,7 @@ func (p Publisher) Check(ctx context.Context, conn *pgx.Conn) ([]finding.Finding
 	if err != nil {
 		return nil, err
 	}
-	return slices.Concat(findings, pl.findings, pl.steps(), p.caveats(pl), omissions), nil
+	return slices.Concat(findings, pl.findings, pl.steps(), s.triggerWarnings(), p.caveats(pl), omissions), nil
 }
 
 // steps describes the plan in the order in which Prepare follows it.
@@ -44,7 +44,9 @@ func (pl plan) steps() []finding.Finding {
 	if err := pl.state.lossError(); err != nil {
 		steps = append(steps, problem("", "%s", err))
 	}
-	steps = append(steps, pl.setup...)
+	for _, step := range pl.setup {
+		steps = append(steps, step.Finding)
+	}
 	for _, c := range pl.changes {
 		steps = append(steps, c.pending()...)
 	}
@@ -79,8 +81,11 @@ func (p Publisher) caveats(pl plan) []finding.Finding {
 		findings = append(findings, warning("", "no table is selected that can be published"))
 	}
 	add(finding.Warning, published, "PostgreSQL forbids SET UNLOGGED on a published table")
-	add(finding.Warning, keyed, "if the key of one of these is dropped, its updates fail until capture has set REPLICA IDENTITY FULL")
-	if pl.state.Major >= generatedColumnsSince && len(published) > len(keyed) {
+	unguarded := pl.state.lacksTriggers()
+	if unguarded {
+		add(finding.Warning, keyed, "if the key of one of these is dropped, its updates fail until capture has set REPLICA IDENTITY FULL")
+	}
+	if unguarded && pl.state.Major >= generatedColumnsSince && len(published) > len(keyed) {
 		findings = append(findings, warning("", "adding a virtual generated column to a table with REPLICA IDENTITY FULL "+
 			"makes its updates fail until capture has switched it to its key"))
 	}
@@ -88,7 +93,7 @@ func (p Publisher) caveats(pl plan) []finding.Finding {
 	return findings
 }
 
-// Wanted returns the names of the tables that the pipeline selects, whether or not they are published yet.
+// Wanted returns the names, past and present, of the tables that the pipeline selects, whether or not they are published yet.
 func (p Publisher) Wanted(ctx context.Context, conn *pgx.Conn) (listings []lcr.Listing, err error) {
 	pl, err := p.survey(ctx, conn)
 	for _, c := range pl.changes {

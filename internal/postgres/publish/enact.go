@@ -15,6 +15,11 @@ import (
 // tablesPerTransaction trades round trips against how long each table stays locked.
 const tablesPerTransaction = 25
 
+var errChangedMeanwhile = fmt.Errorf("%w: the table changed meanwhile", errBusy)
+
+// leaveTablesToWatcher has the event triggers announce what the transaction does, but publish and mend nothing.
+const leaveTablesToWatcher = "SET LOCAL millrace.watching = 'on'"
+
 // enact makes the changes. A table that is in use holds up no other: it is left for the next pass.
 func (p Publisher) enact(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
 	var busy error
@@ -48,7 +53,7 @@ func (p Publisher) enactTogether(ctx context.Context, conn *pgx.Conn, s state, p
 		if changes, err = p.lockAndDecide(ctx, conn, s, planned, wait); err != nil {
 			return err
 		}
-		if err := alterTables(ctx, conn, s, changes); err != nil {
+		if err := p.alterTables(ctx, conn, s, changes); err != nil {
 			return err
 		}
 		return p.writeListings(ctx, conn, changes)
@@ -67,7 +72,7 @@ func (p Publisher) enactTogether(ctx context.Context, conn *pgx.Conn, s state, p
 
 // lockAndDecide decides again under the locks, since the plan was made without them.
 func (p Publisher) lockAndDecide(ctx context.Context, conn *pgx.Conn, s state, planned []change, wait bool) ([]change, error) {
-	var locks []string
+	locks := []string{leaveTablesToWatcher}
 	var ids []lcr.TableID
 	for _, c := range planned {
 		locks, ids = append(locks, lockStatements(c, wait)...), append(ids, c.table.ID)
@@ -81,17 +86,20 @@ func (p Publisher) lockAndDecide(ctx context.Context, conn *pgx.Conn, s state, p
 	}
 	var changes []change
 	for _, t := range tables {
-		c, plan := p.decide(s, t), planned[slices.Index(ids, t.ID)]
-		if c.lock > plan.lock || t.Name != plan.table.Name || len(c.findings) > len(plan.findings) {
-			return nil, fmt.Errorf("%w: the table changed meanwhile", errBusy)
+		plan := planned[slices.Index(ids, t.ID)]
+		t.Past = t.Past.With(plan.table.Past) // Only the plan has seen all of its kin.
+		c := p.decide(s, t)
+		if c.lock > plan.lock || c.lock != noLock && t.Name != plan.table.Name || len(c.findings) > len(plan.findings) {
+			return nil, errChangedMeanwhile
 		}
 		changes = append(changes, c)
 	}
 	return changes, nil
 }
 
-// alterTables runs the statements of the changes, and updates the shapes that they alter.
-func alterTables(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
+// alterTables runs the statements of the changes, and looks again at the tables that they alter.
+// What the event triggers have failed to announce of that raises Since.
+func (p Publisher) alterTables(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
 	var statements []string
 	var altered []lcr.TableID
 	for _, c := range changes {
@@ -103,10 +111,17 @@ func alterTables(ctx context.Context, conn *pgx.Conn, s state, changes []change)
 	if err := execute(ctx, conn, statements...); err != nil || altered == nil {
 		return err
 	}
-	tables, err := readCatalog(ctx, conn, s, altered)
+	tables, err := p.readTables(ctx, conn, s, altered)
 	for _, t := range tables {
-		shape := &changes[slices.IndexFunc(changes, func(c change) bool { return c.table.ID == t.ID })].table.Shape
-		shape.Key, shape.Membership = t.Shape.Key, t.Shape.Membership
+		c := &changes[slices.IndexFunc(changes, func(c change) bool { return c.table.ID == t.ID })]
+		// No lock on a table keeps its types from changing.
+		if t.Unsettled || t.Shape.Types != c.table.Shape.Types {
+			return errChangedMeanwhile
+		}
+		t.Past = t.Past.With(c.table.Past)
+		if c.table = t; c.listing != raiseListing {
+			c.list()
+		}
 	}
 	return err
 }

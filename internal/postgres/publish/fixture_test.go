@@ -17,6 +17,7 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/sandbox"
+	"github.com/millrace-db/millrace/internal/selection"
 )
 
 var (
@@ -158,7 +159,7 @@ func (s *source) expectPublished(want ...string) {
 		s.Errorf("listed %q, want %q", listed, want)
 	}
 	s.expect(`SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables
-		WHERE tablename NOT IN ('published', 'sequences') AND pubname = '`+s.slot().Publication+`'`, strings.Join(want, " "))
+		WHERE tablename NOT IN ('published', 'sequences', 'revisions') AND pubname = '`+s.slot().Publication+`'`, strings.Join(want, " "))
 }
 
 // expectUntouched checks that nothing of Millrace's is in the database.
@@ -196,4 +197,13 @@ func (s *source) expectFinding(level finding.Level, part string) {
 	}
 }
 
-func everyTable(lcr.Listing) bool { return true }
+var everyTable = selection.All{}
+
+func (s *source) set(patterns ...string) selection.Set {
+	s.Helper()
+	set, err := selection.Parse(patterns)
+	s.must(err)
+	return set
+}
+
+func (s *source) choose(patterns ...string) { s.Selected = s.set(patterns...) }

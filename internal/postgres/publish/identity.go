@@ -38,6 +38,18 @@ func (i identity) sql() string {
 type override struct {
 	Former  identity `json:"former"`
 	Imposed identity `json:"imposed"`
+	At      position `json:"at"`
+}
+
+// netOverride joins the rows that the event triggers append, since they may change none.
+func netOverride(overrides []override) (net *override) {
+	for _, next := range overrides {
+		if net != nil && next.Former == net.Imposed {
+			next.Former = net.Former
+		}
+		net = &next
+	}
+	return net
 }
 
 // overridden is false again once the user has set another identity.
@@ -126,13 +138,12 @@ func (t table) identityStatements(to identity) []string {
 		statements = append(statements, "ALTER TABLE ONLY "+session.Table(t.Name)+" REPLICA IDENTITY "+to.sql())
 	}
 	own := t.ownIdentity()
-	switch {
-	case to == own && t.Override != nil:
-		statements = append(statements, fmt.Sprintf("DELETE FROM millrace.identities WHERE relation = %d::regclass", t.ID))
-	case to != own && to != t.Identity:
-		statements = append(statements, fmt.Sprintf("INSERT INTO millrace.identities VALUES (%d, %s, %s)\n"+
-			"  ON CONFLICT (relation) DO UPDATE SET former = excluded.former, imposed = excluded.imposed",
-			t.ID, own.literal(), to.literal()))
+	imposes := to != own && to != t.Identity
+	if t.Override != nil && (to == own || imposes) {
+		statements = append(statements, fmt.Sprintf("DELETE FROM millrace.identities WHERE relation = %d::regclass AND at <= '%s'", t.ID, t.Override.At))
+	}
+	if imposes {
+		statements = append(statements, fmt.Sprintf("INSERT INTO millrace.identities VALUES (%d, %s, %s)", t.ID, own.literal(), to.literal()))
 	}
 	return statements
 }

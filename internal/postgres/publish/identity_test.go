@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/millrace-db/millrace/internal/finding"
-	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 )
 
@@ -36,7 +35,7 @@ func TestTablesWithoutAUsableIdentity(t *testing.T) {
 		s.expect(identitiesQuery, "deferred:f derived:f indexed:f keyed:f nothing:f plain:f unique_only:f whole:f")
 		s.write(tables...)
 
-		s.KeyOnly = everyTable
+		s.Keyed = everyTable
 		s.sync()
 		s.expect(identitiesQuery, "deferred:f derived:f indexed:i keyed:d nothing:f plain:f unique_only:f whole:f")
 		s.write(tables...)
@@ -49,7 +48,7 @@ func TestTablesWithoutAUsableIdentity(t *testing.T) {
 
 func TestLostKeyGetsFull(t *testing.T) {
 	onEachVersion(t, func(s *source) {
-		s.KeyOnly = everyTable
+		s.Keyed = everyTable
 		s.run(`CREATE TABLE a (id int PRIMARY KEY, v int); CREATE TABLE b (id int NOT NULL, v int);
 			CREATE UNIQUE INDEX b_id ON b (id); ALTER TABLE b REPLICA IDENTITY USING INDEX b_id`)
 		s.prepare()
@@ -59,7 +58,7 @@ func TestLostKeyGetsFull(t *testing.T) {
 		s.expect(identitiesQuery, "a:f b:f c:f")
 		s.write("a", "b", "c")
 
-		s.Wants = func(l lcr.Listing) bool { return l.Name.Table == "c" }
+		s.choose("*.c")
 		s.sync()
 		s.expectPublished("c")
 		s.expect(identitiesQuery, "a:d b:d c:f")
@@ -105,7 +104,7 @@ func TestPipelinesShareAnIdentity(t *testing.T) {
 	onEachVersion(t, func(s *source) {
 		s.run("CREATE TABLE keyed (id int PRIMARY KEY, v int); CREATE TABLE plain (id int, v int)")
 		other := *s
-		other.Pipeline, other.KeyOnly = "other", everyTable
+		other.Pipeline, other.Keyed = "other", everyTable
 		s.prepare()
 		other.prepare()
 		other.sync()

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,33 +14,37 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-// Since is the insert position, which lies above every commit that can be seen, flushed or not.
+// A new Since is the insert position, which lies above every commit that can be seen, flushed or not.
 const (
-	raiseStatement = `
-		INSERT INTO millrace.published VALUES ($1, $2, $3, $4, $5, $6, pg_current_wal_insert_lsn(), $7, false, $8, $9, $10)
+	listStatement = `
+		INSERT INTO millrace.published VALUES ($1, $2, $3, $4, $5, $6, coalesce($7::text::pg_lsn, pg_current_wal_insert_lsn()),
+			$8, $9, $10, $11, $12, $13, $14::text::pg_lsn, $15)
 		ON CONFLICT (table_id, pipeline, site) DO UPDATE SET
-			(schema_name, table_name, parents, since, reason, removed, wants_full, shape, tablespace) =
-			($4, $5, $6, excluded.since, $7, false, $8, $9, $10)`
-	refreshStatement = `UPDATE millrace.published SET wants_full = $4, shape = $5, tablespace = $6
-		WHERE pipeline = $1 AND site = $2 AND table_id = $3`
-	removeStatement = `UPDATE millrace.published SET removed = true, since = pg_current_wal_insert_lsn(), reason = $4, shape = '{}',
-			tablespace = coalesce(nullif($5, ''), tablespace)
-		WHERE pipeline = $1 AND site = $2 AND table_id = $3`
+			(schema_name, table_name, parents, since, reason, removed, wants_full, shape, tablespace, dropped, revised, past) =
+			($4, $5, $6, excluded.since, $8, $9, $10, $11, $12, $13, excluded.revised, $15)`
+	forgetStatement = `DELETE FROM millrace.announced WHERE pipeline = $1 AND site = $2 AND table_id = $3 AND id = ANY ($4::text[]::uuid[])`
 )
 
+// writeListings also deletes the announcements that the listings have taken in.
 func (p Publisher) writeListings(ctx context.Context, conn *pgx.Conn, changes []change) error {
 	var batch pgx.Batch
 	for _, c := range changes {
-		switch t := c.table; c.listing {
-		case raiseListing:
-			parents := append([]lcr.Name{}, t.Parents...) // A nil slice would be NULL.
-			batch.Queue(raiseStatement, p.Pipeline, p.Site, t.ID, t.Name.Schema, t.Name.Table, parents, c.reason,
-				c.wantsFull, t.Shape, t.Tablespace)
-		case refreshListing:
-			batch.Queue(refreshStatement, p.Pipeline, p.Site, t.ID, c.wantsFull, t.Shape, t.Tablespace)
-		case removeListing:
-			batch.Queue(removeStatement, p.Pipeline, p.Site, t.ID, c.reason, t.Tablespace)
+		t := c.table
+		if len(t.Announcements) > 0 {
+			batch.Queue(forgetStatement, p.Pipeline, p.Site, t.ID, t.announcementIDs())
 		}
+		seen, since, reason := t.sighting, any(nil), c.reason
+		switch c.listing {
+		case keepListing:
+			continue
+		case refreshListing:
+			since, reason = t.Listed.Since.String(), t.Listed.Reason
+		case removeListing:
+			seen = sighting{Name: t.Listed.Name, Parents: t.Listed.Parents, Tablespace: cmp.Or(t.Tablespace, t.Listed.Tablespace)}
+		}
+		removed, parents := c.listing == removeListing, append([]lcr.Name{}, seen.Parents...) // A nil slice would be NULL.
+		batch.Queue(listStatement, p.Pipeline, p.Site, t.ID, seen.Name.Schema, seen.Name.Table, parents, since, reason,
+			removed, c.wantsFull, seen.Shape, seen.Tablespace, removed && t.Dropped, t.Revised.String(), t.Past)
 	}
 	return conn.SendBatch(ctx, &batch).Close()
 }
@@ -55,6 +60,8 @@ func (p Publisher) NoticeFromRow(table string, row map[string]string) (notice lc
 		notice, err = noticeOf(row, listingFromRow, lcr.NewRelist)
 	case SequencesTable:
 		notice, err = noticeOf(row, sequenceFromRow, lcr.NewAdvance)
+	case RevisionsTable:
+		notice, err = noticeOf(row, revisionFromRow, lcr.NewRevise)
 	default:
 		return notice, false, nil
 	}
@@ -76,13 +83,16 @@ func listingFromRow(row map[string]string) (lcr.Listing, error) {
 	id, idErr := strconv.ParseInt(row["table_id"], 10, 64)
 	since, sinceErr := offsets.ParseLSN(row["since"])
 	removed, removedErr := strconv.ParseBool(row["removed"])
-	if err := errors.Join(idErr, sinceErr, removedErr, json.Unmarshal([]byte(row["parents"]), &listing.Parents)); err != nil {
+	dropped, droppedErr := strconv.ParseBool(row["dropped"])
+	revised, revisedErr := offsets.ParseLSN(row["revised"])
+	if err := errors.Join(idErr, sinceErr, removedErr, droppedErr, revisedErr,
+		json.Unmarshal([]byte(row["parents"]), &listing.Parents), json.Unmarshal([]byte(row["past"]), &listing.Past)); err != nil {
 		return lcr.Listing{}, retry.Stopf("the row of millrace.published for %s is malformed: %w", listing.Name, err)
 	}
 	if len(listing.Parents) == 0 {
 		listing.Parents = nil
 	}
-	listing.ID, listing.Since, listing.Removed = lcr.TableID(id), since, removed
+	listing.ID, listing.Since, listing.Removed, listing.Dropped, listing.Revised = lcr.TableID(id), since, removed, dropped, revised
 	return listing, nil
 }
 
@@ -122,5 +132,5 @@ func (p Publisher) Listings(ctx context.Context, conn *pgx.Conn) ([]lcr.Listing,
 
 // listing is what a selection needs to know of the table.
 func (t table) listing() lcr.Listing {
-	return lcr.Listing{ID: t.ID, Name: t.Name, Parents: t.Parents, Tablespace: t.Tablespace}
+	return lcr.Listing{ID: t.ID, Name: t.Name, Parents: t.Parents, Tablespace: t.Tablespace, Past: t.Past}
 }

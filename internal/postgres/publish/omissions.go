@@ -42,6 +42,7 @@ FROM (
 	UNION ALL SELECT 'a partitioned table is not copied until it has a partition', tableoid, oid, oid, 0, NULL, NULL
 		FROM pg_class c WHERE relkind = 'p' AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
 	UNION ALL SELECT 'event triggers are not copied', tableoid, oid, 0, 0, NULL, quote_ident(evtname) FROM pg_event_trigger
+		WHERE NOT starts_with(evtname, 'millrace_')
 	UNION ALL SELECT 'casts are not copied', tableoid, oid, 0, 0, NULL, castsource::regtype || ' to ' || casttarget::regtype FROM pg_cast
 	UNION ALL SELECT 'foreign servers are not copied', tableoid, oid, 0, 0, NULL, quote_ident(srvname) FROM pg_foreign_server
 	UNION ALL SELECT 'publications are not copied', tableoid, oid, 0, 0, NULL, quote_ident(pubname)
@@ -100,7 +101,7 @@ func (p Publisher) omittedKinds(ctx context.Context, conn *pgx.Conn, selected []
 	omissions, err := pgx.CollectRows(rows, pgx.RowToStructByPos[omission])
 	labels := map[string][]string{}
 	for _, o := range omissions {
-		if o.Name.Schema == "" || slices.Contains(selected, o.Relation) || p.wants(lcr.Listing{Name: o.Name}) {
+		if o.Name.Schema == "" || slices.Contains(selected, o.Relation) || p.Wants(lcr.Listing{Name: o.Name}) {
 			labels[o.Message] = append(labels[o.Message], o.Label)
 		}
 	}
@@ -114,7 +115,7 @@ func (p Publisher) unreadableSequences(ctx context.Context, conn *pgx.Conn, s st
 	sequences, err := readSequences(ctx, conn, selected)
 	role := session.Identifier(s.Role)
 	for _, q := range sequences {
-		if !q.Readable && (q.Used || p.wants(lcr.Listing{Name: q.Name})) {
+		if !q.Readable && (q.Used || p.Wants(lcr.Listing{Name: q.Name})) {
 			findings = append(findings, warning(script("GRANT USAGE ON SCHEMA "+session.Identifier(q.Name.Schema)+" TO "+role,
 				"GRANT SELECT ON SEQUENCE "+session.Table(q.Name)+" TO "+role), "%s may not read sequence %s, so its value is not replicated", s.Role, q.Name))
 		}

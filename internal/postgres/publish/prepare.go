@@ -15,7 +15,7 @@ import (
 // plan is the way from a source's state to the wanted one. Check prints it and Prepare follows it.
 type plan struct {
 	state    state
-	setup    []finding.Finding
+	setup    []step
 	changes  []change
 	findings []finding.Finding // Problems and Warnings
 }
@@ -42,7 +42,7 @@ func (p Publisher) makePlan(ctx context.Context, conn *pgx.Conn, s state) (plan,
 }
 
 func (pl plan) fulfilled() bool {
-	return pl.state.readinessError() == nil && len(pl.setup) == 0 && refuse(pl.findings) == nil &&
+	return pl.state.readinessError() == nil && len(pl.setup) == 0 && !pl.state.Littered && refuse(pl.findings) == nil &&
 		!slices.ContainsFunc(pl.changes, func(c change) bool { return !c.idle() })
 }
 
@@ -116,7 +116,7 @@ func (p Publisher) pass(ctx context.Context, conn *pgx.Conn, mayCreate bool) err
 	}
 	// A table that is in use does not hold the sequences up.
 	if err = p.enact(ctx, conn, pl.state, pl.changes); err == nil || errors.Is(err, errBusy) {
-		err = cmp.Or(p.followSequences(ctx, conn), err)
+		err = cmp.Or(p.followSequences(ctx, conn), p.tidy(ctx, conn, pl.state), err)
 	}
 	if err != nil {
 		return err
@@ -149,13 +149,16 @@ func (p Publisher) recordStage(ctx context.Context, conn *pgx.Conn, to stage) er
 func (p Publisher) setUp(ctx context.Context, conn *pgx.Conn) error {
 	err := withBooks(ctx, conn, func() error {
 		// Read again: another pipeline may have made the shared tables by now.
-		s, err := p.readState(ctx, conn)
-		if err != nil {
-			return err
-		}
-		for _, step := range p.setupSteps(s) {
-			if err := execute(ctx, conn, step.SQL); err != nil {
-				return fmt.Errorf("%s: %w", step.Message, err)
+		// The second round takes back what default privileges have granted in the first.
+		for range 2 {
+			s, err := p.readState(ctx, conn)
+			if err != nil {
+				return err
+			}
+			for _, step := range p.setupSteps(s) {
+				if err := execute(ctx, conn, step.sql); err != nil {
+					return fmt.Errorf("%s: %w", step.Message, err)
+				}
 			}
 		}
 		return nil

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/finding"
-	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
@@ -23,7 +22,7 @@ import (
 func TestPrepareSelectsTables(t *testing.T) {
 	onEachVersion(t, func(s *source) {
 		s.Pipeline = `Sh'op "ü" \` + strings.Repeat("long", 30)
-		s.Wants = func(l lcr.Listing) bool { return l.Name.Table != "child" }
+		s.choose("!*.child")
 		s.run(`CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child () INHERITS (parent);
 			CREATE SCHEMA "it's ""odd"""; CREATE TABLE "it's ""odd"""."A.b %s $1" ();
 			CREATE TABLE root (id int) PARTITION BY RANGE (id);
@@ -116,7 +115,7 @@ func TestPipelinesPrepareAtOnce(t *testing.T) {
 
 func TestOpenWriterDelaysOnlyItsTable(t *testing.T) {
 	onEachVersion(t, func(s *source) {
-		s.KeyOnly = everyTable // Setting FULL would wait for the writer anyway.
+		s.Keyed = everyTable // Setting FULL would wait for the writer anyway.
 		s.prepare()
 		s.run("CREATE TABLE busy (id int PRIMARY KEY); CREATE TABLE calm (id int PRIMARY KEY)")
 		writer := s.connectApp()

@@ -1,6 +1,6 @@
 // Package publish does everything to a PostgreSQL source other than reading it:
-// the publication, the slot, replica identities, and the listings that tell
-// readers which tables are sent and since when.
+// the publication, the slot, replica identities, the listings that tell readers which
+// tables are sent and since when, and the event triggers that announce schema changes.
 //
 // Every function takes a connection opened with session.Qualified and outside a
 // transaction, unless it speaks of a snapshot. Any number of processes may call
@@ -15,13 +15,15 @@ import (
 	"strings"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/selection"
 )
 
 const (
-	// Schema holds the bookkeeping tables, of which ListingsTable and SequencesTable are published.
+	// Schema holds the bookkeeping tables, of which the three below are published.
 	Schema         = "millrace"
 	ListingsTable  = "published"
 	SequencesTable = "sequences"
+	RevisionsTable = "revisions"
 	// MessagePrefix is the prefix of the logical messages that Mark emits.
 	MessagePrefix = "millrace"
 )
@@ -39,15 +41,21 @@ var (
 // Publisher is one pipeline's presence on one source.
 type Publisher struct {
 	Pipeline, Site string
-	// Wants selects tables, and other objects by their names. Nil selects all.
-	Wants func(table lcr.Listing) bool
-	// KeyOnly selects the tables that keep their own replica identity if it is usable. Nil selects none.
-	KeyOnly func(table lcr.Listing) bool
+	// Selected holds the tables to send, and other objects by their names. Nil holds all.
+	Selected selection.Condition
+	// Keyed holds the tables that keep their own replica identity if it is usable. Nil holds none.
+	Keyed selection.Condition
+	// ByStatement holds the tables whose CREATE TABLE AS is sent as text too. Nil holds none.
+	ByStatement selection.Condition
 }
 
-func (p Publisher) wants(table lcr.Listing) bool {
-	return p.Wants == nil || p.Wants(table)
+// Wants reports whether the pipeline selects a table.
+func (p Publisher) Wants(table lcr.Listing) bool {
+	return p.Selected == nil || p.Selected.Matches(table)
 }
+
+// KeyOnly reports whether the pipeline can do without a table's whole old rows.
+func (p Publisher) KeyOnly(table lcr.Listing) bool { return p.Keyed != nil && p.Keyed.Matches(table) }
 
 // readableLength leaves room in a 63-byte name for the prefix, the hash and an OID.
 const readableLength = 32

@@ -60,7 +60,7 @@ func readSequences(ctx context.Context, conn *pgx.Conn, published []lcr.TableID)
 
 // follows includes every sequence that nothing owns, since any function may draw on it.
 func (p Publisher) follows(s sequence) bool {
-	return s.Readable && (s.Used || s.Table == 0 || p.wants(lcr.Listing{Name: s.Name}))
+	return s.Readable && (s.Used || s.Table == 0 || p.Wants(lcr.Listing{Name: s.Name}))
 }
 
 // followSequences records the values that have changed, and writes nothing if none has.

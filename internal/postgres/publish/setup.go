@@ -2,36 +2,40 @@ package publish
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-// The bookkeeping tables, shared by every pipeline that reads the database. Each has
-// a key, so that a publication FOR ALL TABLES cannot stop it from being updated.
-const createTables = `CREATE TABLE IF NOT EXISTS millrace.publishers (
-  pipeline text, site text, stage text NOT NULL, publication oid NOT NULL DEFAULT 0,
-  PRIMARY KEY (pipeline, site));
-CREATE TABLE IF NOT EXISTS millrace.identities (
-  relation regclass PRIMARY KEY, former jsonb NOT NULL, imposed jsonb NOT NULL);
-CREATE TABLE IF NOT EXISTS millrace.published (
-  pipeline text, site text, table_id bigint,
-  schema_name text NOT NULL, table_name text NOT NULL, parents jsonb NOT NULL,
-  since pg_lsn NOT NULL, reason text NOT NULL, removed boolean NOT NULL,
-  wants_full boolean NOT NULL, shape jsonb NOT NULL, tablespace text NOT NULL,
-  PRIMARY KEY (table_id, pipeline, site));
-ALTER TABLE millrace.published REPLICA IDENTITY FULL;
-CREATE TABLE IF NOT EXISTS millrace.sequences (
-  pipeline text, site text, sequence_id bigint, state jsonb NOT NULL, revision bigint NOT NULL,
-  PRIMARY KEY (sequence_id, pipeline, site));
-ALTER TABLE millrace.sequences REPLICA IDENTITY FULL`
+// The bookkeeping tables are shared by every pipeline that reads the database. Each that is
+// logged has a key, so that a publication FOR ALL TABLES cannot stop it from being updated.
+var (
+	publishedTables = []string{ListingsTable, SequencesTable, RevisionsTable}
+	ownTables       = append([]string{"publishers", "identities", "announced", "underway"}, publishedTables...)
+)
 
-const dropTables = "DROP TABLE IF EXISTS millrace.published, millrace.sequences, millrace.identities, millrace.publishers"
+// inSchema lists some of Millrace's own objects for SQL.
+func inSchema(names []string) string { return Schema + "." + strings.Join(names, ", "+Schema+".") }
 
-// setupSteps make or mend the bookkeeping tables and the publication. They run in one transaction.
-func (p Publisher) setupSteps(s state) []finding.Finding {
-	var steps []finding.Finding
-	add := func(message, sql string) { steps = append(steps, newFinding(finding.Pending, sql, "%s", message)) }
+// step is a part of the setup. Its finding lacks the SQL where nobody would want to read it.
+type step struct {
+	finding.Finding
+	sql string
+}
+
+func shownStep(message, sql string) step {
+	return step{newFinding(finding.Pending, sql, "%s", message), sql}
+}
+
+func quietStep(message, sql string) step {
+	return step{newFinding(finding.Pending, "", "%s", message), sql}
+}
+
+// setupSteps make or mend the bookkeeping tables, the event triggers and the publication. They run in one transaction.
+func (p Publisher) setupSteps(s state) []step {
+	var steps []step
+	add := func(message, sql string) { steps = append(steps, shownStep(message, sql)) }
 
 	if s.SchemaOwner == "" {
 		add("create schema millrace", "CREATE SCHEMA millrace")
@@ -42,6 +46,7 @@ func (p Publisher) setupSteps(s state) []finding.Finding {
 	if s.Stage == unregistered {
 		add("register the pipeline", p.setStage(pending))
 	}
+	steps = append(steps, p.triggerSteps(s)...)
 
 	name := session.Identifier(s.PublicationName)
 	options := "(publish = 'insert, update, delete, truncate', publish_via_partition_root = false"
@@ -51,7 +56,7 @@ func (p Publisher) setupSteps(s state) []finding.Finding {
 	}
 	options += ")"
 	if s.Publication == nil {
-		add("create the publication", "CREATE PUBLICATION "+name+" FOR TABLE millrace.published, millrace.sequences WITH "+options)
+		add("create the publication", "CREATE PUBLICATION "+name+" FOR TABLE "+inSchema(publishedTables)+" WITH "+options)
 		return steps
 	}
 	alter := "ALTER PUBLICATION " + name
@@ -61,7 +66,7 @@ func (p Publisher) setupSteps(s state) []finding.Finding {
 	for _, schema := range s.Publication.Schemas {
 		add("take schema "+schema+" out of the publication", alter+" DROP TABLES IN SCHEMA "+session.Identifier(schema))
 	}
-	for _, table := range []string{ListingsTable, SequencesTable} {
+	for _, table := range publishedTables {
 		filtered, member := s.Publication.Filtered[table]
 		if filtered {
 			add("remove the filter on millrace."+table, alter+" DROP TABLE millrace."+table)

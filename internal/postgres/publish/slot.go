@@ -21,6 +21,7 @@ type Slot struct {
 	Current           offsets.LSN // how far the server has flushed its log
 	RetainedBytes     int64       // of log that the slot holds back
 	Active            bool        // a process is reading it
+	Announced         bool        // event triggers put schema changes in its stream
 }
 
 // Slot returns ErrNotPrepared if there is no slot yet, and a final error that
@@ -33,7 +34,7 @@ func (p Publisher) Slot(ctx context.Context, conn *pgx.Conn) (Slot, error) {
 	if err != nil {
 		return Slot{}, err
 	}
-	slot := Slot{Name: s.SlotName, Publication: s.PublicationName, Active: s.Slot.Active}
+	slot := Slot{Name: s.SlotName, Publication: s.PublicationName, Active: s.Slot.Active, Announced: s.hasTriggers()}
 	var confirmed, current string
 	err = conn.QueryRow(ctx, `
 		SELECT confirmed_flush_lsn::text, greatest(pg_current_wal_flush_lsn(), confirmed_flush_lsn)::text,

@@ -3,7 +3,6 @@ package publish_test
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"testing"
 
 	"github.com/jackc/pglogrepl"
@@ -92,7 +91,7 @@ func TestInventoryAndStreamJoinExactly(t *testing.T) {
 		if fmt.Sprint(shown.listing) != fmt.Sprint(first[0]) || !shown.commit.Before(at) || removed.commit.Before(at) {
 			s.Errorf("the inventory at %s, %v, does not fit %v", at, first, events)
 		}
-		if !removed.listing.Removed || removed.listing.ID != first[0].ID || !reflect.DeepEqual(added.listing, s.listings()["b"]) {
+		if !removed.listing.Removed || removed.listing.ID != first[0].ID || fmt.Sprint(added.listing) != fmt.Sprint(s.listings()["b"]) {
 			s.Errorf("streamed %v", events)
 		}
 		if !added.commit.Before(mark) || marked.commit.Before(mark) {

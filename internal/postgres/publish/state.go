@@ -46,6 +46,8 @@ type state struct {
 	Publication *publicationState `json:"publication"`
 	Slot        *slotState        `json:"slot"`
 
+	triggerState
+
 	Stage              stage
 	SlotsPublicationID uint32 // the publication that existed when the slot was made; 0 before the first slot
 }
@@ -68,13 +70,13 @@ type slotState struct {
 const stateQuery = `
 WITH own AS (
 	SELECT c.oid, c.relname, c.relowner FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-	WHERE n.nspname = 'millrace' AND c.relname IN ('published', 'sequences', 'publishers', 'identities', 'tables'))
+	WHERE n.nspname = 'millrace' AND c.relname = ANY ($2::name[] || 'tables'::name))
 SELECT jsonb_build_object(
 	'database', d.oid::bigint,
 	'role', current_user,
 	'schema_owner', pg_get_userbyid(n.nspowner),
 	'schema_open', has_schema_privilege(n.oid, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE'),
-	'installed', (SELECT count(*) = 4 FROM own WHERE relname <> 'tables'),
+	'installed', (SELECT count(*) = cardinality($2) FROM own WHERE relname <> 'tables'),
 	'is_target', EXISTS (SELECT FROM own WHERE relname = 'tables'),
 	'foreign_owner', (
 		SELECT min(pg_get_userbyid(owner)::text)
@@ -101,21 +103,25 @@ SELECT jsonb_build_object(
 FROM pg_database d LEFT JOIN pg_namespace n ON n.nspname = 'millrace'
 WHERE d.datname = current_database()`
 
+const publisherQuery = `
+SELECT stage, publication, coalesce(orders = $3::text::jsonb AND CASE WHEN NOT pg_is_in_recovery() THEN timeline = ` + currentTimeline + ` END, false),
+	EXISTS (SELECT FROM millrace.revisions WHERE pipeline = $1 AND site = $2)
+FROM millrace.publishers WHERE pipeline = $1 AND site = $2`
+
 func (p Publisher) readState(ctx context.Context, conn *pgx.Conn) (state, error) {
 	s := state{Major: session.MajorVersion(conn.PgConn()), PublicationName: p.publicationName()}
 	var document []byte
-	if err := conn.QueryRow(ctx, stateQuery, s.PublicationName).Scan(&document); err != nil {
+	if err := conn.QueryRow(ctx, stateQuery, s.PublicationName, ownTables).Scan(&document); err != nil {
 		return s, fmt.Errorf("read the publication and the slot: %w", err)
 	}
 	if err := json.Unmarshal(document, &s); err != nil {
 		return s, err
 	}
 	s.SlotName = p.slotName(s.Database)
-	if !s.Installed {
-		return s, nil
+	if err := s.triggerState.read(ctx, conn); err != nil || !s.Installed {
+		return s, err
 	}
-	err := conn.QueryRow(ctx, "SELECT stage, publication FROM millrace.publishers WHERE pipeline = $1 AND site = $2",
-		p.Pipeline, p.Site).Scan(&s.Stage, &s.SlotsPublicationID)
+	err := conn.QueryRow(ctx, publisherQuery, p.Pipeline, p.Site, p.orders(s)).Scan(&s.Stage, &s.SlotsPublicationID, &s.OrdersCurrent, &s.Littered)
 	switch {
 	case session.State(err) == insufficientPrivilege && len(s.accessProblems()) > 0:
 		return s, refuse(s.accessProblems())

@@ -7,14 +7,14 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/finding"
-	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/selection"
 )
 
 // Teardown undoes every change that the pipeline made to the source.
 // What other pipelines or publications still rely on stays.
 func (p Publisher) Teardown(ctx context.Context, conn *pgx.Conn) error {
-	p.Wants = func(lcr.Listing) bool { return false }
+	p.Selected = selection.Any{}
 	return p.persist(ctx, conn, func() error {
 		s, err := p.readState(ctx, conn)
 		if err != nil {
@@ -37,8 +37,9 @@ func (p Publisher) Teardown(ctx context.Context, conn *pgx.Conn) error {
 func (p Publisher) withdraw(ctx context.Context, conn *pgx.Conn, s state) error {
 	statements := []string{"DROP PUBLICATION IF EXISTS " + session.Identifier(s.PublicationName)}
 	if s.Installed {
-		statements = append(statements, "DELETE FROM millrace.published WHERE "+p.ownRows(),
-			"DELETE FROM millrace.sequences WHERE "+p.ownRows())
+		for _, table := range append([]string{"announced"}, publishedTables...) {
+			statements = append(statements, "DELETE FROM millrace."+table+" WHERE "+p.ownRows())
+		}
 	}
 	return withBooks(ctx, conn, func() error { return execute(ctx, conn, statements...) })
 }
@@ -64,7 +65,7 @@ func (p Publisher) restoreIdentities(ctx context.Context, conn *pgx.Conn) error 
 	return refuse(pl.findings)
 }
 
-// unregister drops the bookkeeping tables with their last pipeline, and then the schema if it is empty.
+// unregister drops the event triggers and the bookkeeping tables with their last pipeline, and then the schema if it is empty.
 func (p Publisher) unregister(ctx context.Context, conn *pgx.Conn) error {
 	s, err := p.readState(ctx, conn)
 	if err != nil || s.SchemaOwner == "" {
@@ -79,7 +80,7 @@ func (p Publisher) unregister(ctx context.Context, conn *pgx.Conn) error {
 			return err
 		}
 	}
-	if err := execute(ctx, conn, dropTables, "SAVEPOINT tables_dropped"); err != nil {
+	if err := execute(ctx, conn, dropFunctions, "DROP TABLE IF EXISTS "+inSchema(ownTables), "SAVEPOINT tables_dropped"); err != nil {
 		return err
 	}
 	err = execute(ctx, conn, "DROP SCHEMA millrace")

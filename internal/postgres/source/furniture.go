@@ -16,7 +16,7 @@ const briefLocks = "SET LOCAL lock_timeout = '250ms'"
 // anyRoute selects what some route may want. Exclusions are for each target to apply.
 type anyRoute struct{ wants func(lcr.Listing) bool }
 
-func (a anyRoute) Matches(object lcr.Listing) bool { return a.wants == nil || a.wants(object) }
+func (a anyRoute) Matches(object lcr.Listing) bool { return a.wants(object) }
 
 func (anyRoute) Excludes(lcr.Listing) bool { return false }
 
@@ -52,7 +52,7 @@ func (s *Source) pieces(ctx context.Context, conn *pgx.Conn) ([]lcr.Piece, error
 		return nil, err
 	}
 	choice := furniture.Choose(outline.Pieces, furniture.Foreseen(anyRoute{s.Publisher.Wants}, listings, nil))
-	if err := outline.Define(ctx, conn, choice.Pieces); err != nil {
+	if err := outline.Define(ctx, conn, choice.Wanted()); err != nil {
 		return nil, err
 	}
 	return choice.Relevant(), nil

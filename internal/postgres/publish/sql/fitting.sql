@@ -1,0 +1,74 @@
+-- Keeps a table updatable, and gives it whole old rows if those are wanted and the command has locked it anyway.
+-- It says whether the table can be published. The watcher's choice in identity.go is the finer one, and has the last word.
+CREATE OR REPLACE FUNCTION millrace.fit_identity(seen jsonb, wants_full boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    relation constant regclass := (seen ->> 'id')::oid;
+    kind constant text := seen #>> '{identity,kind}';
+    full_works constant boolean := NOT ((seen -> 'virtual_column')::boolean OR seen -> 'others' @> '[{"column_list": true}]'
+        OR (seen -> 'stored_column')::boolean AND seen -> 'others' @> '[{"omits_generated": true}]');
+    primary_works constant boolean := seen -> 'keys' @> '[{"primary": true, "generated": false}]';
+    works constant boolean := CASE kind WHEN 'f' THEN full_works WHEN 'd' THEN primary_works WHEN 'n' THEN false
+        ELSE seen -> 'keys' @> jsonb_build_array(jsonb_build_object('name', seen #> '{identity,index}', 'generated', false)) END;
+BEGIN
+    IF works AND (kind = 'f' OR NOT wants_full OR NOT full_works) THEN
+        RETURN true;
+    ELSIF works AND NOT millrace.holds_exclusively(relation) THEN
+        RETURN true;
+    ELSIF NOT (full_works OR primary_works) THEN
+        RETURN false;
+    END IF;
+    EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', relation, CASE WHEN full_works THEN 'FULL' ELSE 'DEFAULT' END);
+    INSERT INTO millrace.identities VALUES (relation, seen -> 'identity', jsonb_build_object('kind', CASE WHEN full_works THEN 'f' ELSE 'd' END));
+    RETURN true;
+END $$;
+
+-- pg_locks is asked last, since it grows with the transaction.
+CREATE OR REPLACE FUNCTION millrace.holds_exclusively(id oid) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF millrace.is_freshly_named(id) THEN
+        RETURN true;
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_locks WHERE relation = id AND pid = pg_backend_pid() AND mode = 'AccessExclusiveLock');
+END $$;
+
+CREATE OR REPLACE FUNCTION millrace.set_membership(orders jsonb, relation regclass, verb text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('ALTER PUBLICATION %I %s TABLE ONLY %s', orders ->> 'publication', verb, relation);
+END $$;
+
+-- Mends the identity of a table that a pipeline publishes. If it may admit, it publishes a selected
+-- table that no writer can have open, and says so.
+CREATE OR REPLACE FUNCTION millrace.fit_table(orders jsonb, relation oid, may_admit boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    place constant jsonb := millrace.place_of(relation);
+    member constant boolean := millrace.is_member(orders, relation);
+    seen jsonb;
+    wants_full boolean;
+BEGIN
+    IF place IS NULL OR (place -> 'partitioned')::boolean OR (place -> 'unlogged')::boolean THEN
+        RETURN false;
+    ELSIF NOT member THEN
+        IF NOT (may_admit AND (orders -> 'may_alter')::boolean) OR NOT millrace.selects_table(orders, place) THEN
+            RETURN false;
+        ELSIF NOT millrace.holds_exclusively(relation) THEN
+            RETURN false;
+        END IF;
+    END IF;
+    seen := millrace.survey_table((orders ->> 'publication')::name, relation);
+    wants_full := NOT millrace.condition_holds(orders -> 'keyed', place);
+    IF NOT (seen -> 'owned')::boolean THEN
+        RETURN false;
+    ELSIF member THEN
+        IF NOT millrace.fit_identity(seen, wants_full) THEN
+            -- Unpublished, a table needs no identity, so the application carries on.
+            PERFORM millrace.set_membership(orders, relation, 'DROP');
+        END IF;
+        RETURN false;
+    ELSIF NOT (seen -> 'readable')::boolean OR (seen -> 'row_security')::boolean THEN
+        RETURN false;
+    ELSIF NOT millrace.fit_identity(seen, wants_full) THEN
+        RETURN false;
+    END IF;
+    PERFORM millrace.set_membership(orders, relation, 'ADD');
+    RETURN true;
+END $$;
