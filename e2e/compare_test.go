@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,18 +15,17 @@ import (
 type comparison struct {
 	Equal  bool
 	Routes []struct {
-		Caveat string
 		Tables []struct {
-			Table, State, Reason    string
+			Table, State            string
 			Missing, Extra, Changed int
-			Differences             []struct{ Kind string }
 		}
 	}
 }
 
 // requireFindings runs compare or repair, and checks each table that is not plainly equal: its state, and its missing, extra and changed rows.
-func (p *pipeline) requireFindings(command string, exit int, want ...string) (c comparison) {
+func (p *pipeline) requireFindings(command string, exit int, want ...string) {
 	p.t.Helper()
+	var c comparison
 	output := p.launch("millrace " + command + " --json --log-level error").requireExit(exit)
 	must(p.t, json.Unmarshal([]byte(output), &c))
 	var got []string
@@ -36,7 +37,6 @@ func (p *pipeline) requireFindings(command string, exit int, want ...string) (c 
 	if strings.Join(got, "\n") != strings.Join(want, "\n") || c.Equal != (exit == 0) {
 		p.t.Fatalf("%s found:\n%s\nwant:\n%s\n%.3000s", command, strings.Join(got, "\n"), strings.Join(want, "\n"), output)
 	}
-	return c
 }
 
 // requireRepair checks that compare finds these differences, that repair mends the same, and that none is left.
@@ -255,17 +255,44 @@ func TestCompareNeverHoldsARouteForLong(t *testing.T) {
 	comparing.requireExit(0)
 }
 
-func TestCompareRetriesAtATruncation(t *testing.T) {
+func TestCompareAmidMigrations(t *testing.T) {
 	t.Parallel()
 	p := streamingShop(t, servers[0])
-	// The route cannot reach the comparison's position, which leaves time to change the source after its view has opened.
-	blocking, err := p.target.connect().Begin(t.Context())
-	must(t, err)
-	_, err = blocking.Exec(t.Context(), "LOCK millrace.checkpoints IN SHARE MODE")
-	must(t, err)
-	comparing := p.launch("millrace compare")
-	comparing.awaitOutput("the target must reach")
-	p.source.sql("TRUNCATE sales; ALTER TABLE items RENAME stock TO was; ALTER TABLE items ADD stock int")
-	must(t, blocking.Rollback(t.Context()))
-	comparing.requireExit(0)
+	script := filepath.Join(t.TempDir(), "migrations.sql")
+	must(t, os.WriteFile(script, []byte(`TRUNCATE sales; INSERT INTO sales SELECT id, now() FROM items;
+		BEGIN; ALTER TABLE items RENAME stock TO was; ALTER TABLE items ADD stock int; UPDATE items SET stock = was + 1;
+		ALTER TABLE items DROP was; COMMIT;`), 0o600))
+	migrating := p.source.pgbench("--no-vacuum", "--rate=3", "--transactions=1000", "--file="+script)
+	for range 3 {
+		p.requireFindings("compare", 0)
+	}
+	migrating.Kill()
+}
+
+func TestRepairSurvivesKills(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, servers[1].newBank(t), servers[0].newDatabase(t))
+	p.routes[0]["on_error"] = "overwrite" // Pgbench meets the damage.
+	p.startAll()
+	p.wait()
+	stop := p.source.trade()
+	p.target.await("SELECT count(*) > 20 FROM pgbench_history", "t")
+	p.target.sql(`DELETE FROM pgbench_accounts WHERE aid % 10 = 0; UPDATE pgbench_tellers SET filler = 'x';
+		INSERT INTO pgbench_history SELECT * FROM pgbench_history LIMIT 20`)
+	for _, victim := range []string{"millrace repair", "apply"} {
+		repairing := p.launch("millrace repair")
+		eventually(t, "a mend has begun", func() bool {
+			return repairing.exited() || p.target.sql(`SELECT EXISTS (SELECT FROM millrace.holds WHERE expires > now()) AND EXISTS (
+				SELECT FROM pg_locks JOIN pg_database d ON d.oid = database WHERE datname = current_database() AND mode = 'AccessExclusiveLock')`) == "t"
+		})
+		if victim != "apply" {
+			repairing.Kill()
+			continue
+		}
+		p.kill(victim)
+		p.start(victim)
+		repairing.requireExit(0)
+	}
+	stop()
+	p.requireInStep()
 }

@@ -27,8 +27,8 @@ import (
 
 const (
 	// mostRounds is how often a table is tried that changes under a comparison, or awaits a load.
-	mostRounds = 6
-	roundPause = 200 * time.Millisecond
+	mostRounds = 8
+	roundPause = 150 * time.Millisecond
 )
 
 // Comparison is the comparison of one route.
@@ -50,9 +50,17 @@ type Comparison struct {
 type outcome struct {
 	tables map[lcr.TableID]*TableReport
 	caveat string
+	// due are the tables that the last round left, or nil before the first. Those made since it began are left out, or it might never end.
+	due      []lcr.Listing
+	restless []lcr.Name // of those, the ones that changed under it
 }
 
-func (o outcome) report() *Report {
+func (o *outcome) awaits(listing lcr.Listing) bool {
+	return o.due == nil || o.tables[listing.ID] == nil &&
+		slices.ContainsFunc(o.due, func(due lcr.Listing) bool { return due.ID == listing.ID || due.Name == listing.Name })
+}
+
+func (o *outcome) report() *Report {
 	tables := slices.AppendSeq([]*TableReport{}, maps.Values(o.tables))
 	slices.SortFunc(tables, func(a, b *TableReport) int { return cmp.Compare(a.Table, b.Table) })
 	return &Report{Caveat: o.caveat, Tables: tables}
@@ -70,7 +78,7 @@ func (c *Comparison) survey(ctx context.Context, wants func(lcr.Listing) bool, m
 	defer bars.Close()
 	found := outcome{tables: map[lcr.TableID]*TableReport{}}
 	for n := 1; ; n++ {
-		r := &round{Comparison: c, bars: bars, mend: mend, last: n == mostRounds}
+		r := &round{Comparison: c, bars: bars, number: n, mend: mend, last: n == mostRounds}
 		again, err := r.run(ctx, wants, &found)
 		if err == nil && !again || r.last || retry.IsFinal(err) || ctx.Err() != nil {
 			return found, cmp.Or(ctx.Err(), err)
@@ -89,17 +97,18 @@ type round struct {
 	*Comparison
 	*meeting
 	bars       *progress.Bars
+	number     int
 	mend, last bool
 }
 
 // run adds to found the tables that it settles, and reports whether any are left.
 func (r *round) run(ctx context.Context, wants func(lcr.Listing) bool, found *outcome) (again bool, err error) {
 	listings, err := r.Source.Tables(ctx)
-	listings = slices.DeleteFunc(listings, func(l lcr.Listing) bool { return !wants(l) || found.tables[l.ID] != nil })
+	listings = slices.DeleteFunc(listings, func(l lcr.Listing) bool { return !wants(l) || !found.awaits(l) })
 	if err != nil || len(listings) == 0 {
 		return false, err
 	}
-	if r.meeting, err = r.meet(ctx, r.mend); err != nil {
+	if r.meeting, err = r.meet(ctx, r.mend, found.restless); err != nil {
 		return false, err
 	}
 	defer r.close()
@@ -107,23 +116,29 @@ func (r *round) run(ctx context.Context, wants func(lcr.Listing) bool, found *ou
 	for _, table := range r.state.Tables {
 		tables[table.ID] = table
 	}
-	reports := make([]*TableReport, len(listings))
+	reports, failures := make([]*TableReport, len(listings)), make([]error, len(listings))
 	var group errgroup.Group
 	group.SetLimit(Readers)
 	for i, listing := range listings {
-		group.Go(func() error { reports[i] = r.settle(ctx, listing, tables[listing.ID]); return nil })
+		group.Go(func() error { reports[i], failures[i] = r.settle(ctx, listing, tables[listing.ID]); return nil })
 	}
 	_ = group.Wait()
 	if r.caveat != "" && !r.last && r.resumed(ctx) {
 		return true, nil
 	}
-	for i, report := range reports {
-		if again = again || report == nil; report != nil {
-			found.tables[listings[i].ID] = report
+	found.due, found.restless = nil, nil
+	for i, listing := range listings {
+		if failures[i] == nil {
+			found.tables[listing.ID] = reports[i]
+			continue
+		}
+		zerolog.Ctx(ctx).Debug().Err(failures[i]).Stringer("table", listing.Name).Msg("the table will be tried again")
+		if found.due = append(found.due, listing); errors.Is(failures[i], ErrChanged) && r.number > 1 {
+			found.restless = append(found.restless, listing.Name)
 		}
 	}
 	found.caveat = cmp.Or(r.caveat, found.caveat)
-	return again, nil
+	return found.due != nil, nil
 }
 
 // resumed reports whether a route that was not running has moved since, so that it can now be compared without a caveat.
@@ -137,8 +152,8 @@ func (r *round) resumed(ctx context.Context) bool {
 	return err == nil && now.Progress.At != r.state.Progress.At
 }
 
-// settle returns nil if the table should be tried again. table is nil if the target knows none.
-func (r *round) settle(ctx context.Context, listing lcr.Listing, table *apply.Table) *TableReport {
+// settle returns an error if the table should be tried again. table is nil if the target knows none.
+func (r *round) settle(ctx context.Context, listing lcr.Listing, table *apply.Table) (*TableReport, error) {
 	blank := TableReport{Table: listing.Name.String(), Verdict: NotCompared, Differences: []*Difference{}}
 	report, err := new(blank), r.obstacle(table)
 	if err == nil {
@@ -147,13 +162,12 @@ func (r *round) settle(ctx context.Context, listing lcr.Listing, table *apply.Ta
 	}
 	switch {
 	case err == nil:
-		return report
+		return report, nil
 	case !r.last && r.caveat == "" && !retry.IsFinal(err):
-		zerolog.Ctx(ctx).Debug().Err(err).Stringer("table", listing.Name).Msg("the table will be tried again")
-		return nil
+		return nil, err
 	}
 	blank.Reason = err.Error()
-	return &blank
+	return &blank, nil
 }
 
 // obstacle says why a table's rows need not be the source's at the route's position.

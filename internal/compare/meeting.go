@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
 )
@@ -23,7 +24,9 @@ const (
 	absentAfter = 2 * time.Second
 	// standInPatience is the same for a stand-in, which is replaced after that.
 	standInPatience = 30 * time.Second
-	reportEvery     = 5 * time.Second
+	// steadyFor is how long the route and the source's migrations may be held up for tables that keep changing.
+	steadyFor   = time.Second
+	reportEvery = 5 * time.Second
 )
 
 var errOvershot = errors.New("the route passed the position that it was to be compared at")
@@ -35,12 +38,12 @@ type meeting struct {
 	at     offsets.LSN // of the source
 	state  TargetState
 	caveat string
-	leash  *leash // nil once the route is free
+	leash  *leash
 }
 
 // meet chooses a position that the route has yet to reach, and opens the target's view when it is there.
-// With keep, the route stays there until the meeting closes.
-func (c *Comparison) meet(ctx context.Context, keep bool) (_ *meeting, err error) {
+// With keep, the route stays there until the meeting closes. The restless tables are kept from changing for a moment.
+func (c *Comparison) meet(ctx context.Context, keep bool, restless []lcr.Name) (_ *meeting, err error) {
 	m := new(meeting)
 	defer func() {
 		if err != nil {
@@ -57,6 +60,11 @@ func (c *Comparison) meet(ctx context.Context, keep bool) (_ *meeting, err error
 	if m.source, m.at, err = c.Source.Pin(ctx, func(floor offsets.LSN) { _, _ = m.leash.renew(ctx, floor) }); err != nil {
 		return nil, err
 	}
+	if restless != nil {
+		if err := m.source.Steady(ctx, restless, steadyFor); err != nil {
+			return nil, err
+		}
+	}
 	if _, err = m.leash.renew(ctx, m.at); err == nil && absence == "" {
 		obstacle := fmt.Sprintf("the target must reach %s", m.at)
 		absence, err = c.await(ctx, m.leash, obstacle, func(_ bool, at offsets.LSN) bool { return !at.Before(m.at) })
@@ -67,8 +75,10 @@ func (c *Comparison) meet(ctx context.Context, keep bool) (_ *meeting, err error
 	if m.target, err = c.Target.Pin(ctx); err != nil {
 		return nil, err
 	}
-	if !keep {
-		m.free()
+	if !keep && restless != nil {
+		time.AfterFunc(steadyFor, m.leash.release)
+	} else if !keep {
+		m.leash.release()
 	}
 	if m.state, err = m.target.State(ctx); err != nil {
 		return nil, err
@@ -83,15 +93,10 @@ func (c *Comparison) meet(ctx context.Context, keep bool) (_ *meeting, err error
 	return m, nil
 }
 
-func (m *meeting) free() {
+func (m *meeting) close() {
 	if m.leash != nil {
 		m.leash.release()
-		m.leash = nil
 	}
-}
-
-func (m *meeting) close() {
-	m.free()
 	if m.source != nil {
 		m.source.Close()
 	}
@@ -156,7 +161,8 @@ type leash struct {
 	mu    sync.Mutex
 	hold  Hold
 	limit offsets.LSN
-	stop  func()
+	// release ends the hold. It may be called again.
+	release func()
 }
 
 func newLeash(ctx context.Context, target Target) (*leash, error) {
@@ -172,7 +178,7 @@ func newLeash(ctx context.Context, target Target) (*leash, error) {
 			_, _ = l.renew(ctx, offsets.LSN{}) // Whoever relies on the hold renews it too, and meets the same error.
 		}
 	})
-	l.stop = func() { cancel(); renewing.Wait() }
+	l.release = sync.OnceFunc(func() { cancel(); renewing.Wait(); hold.Release() })
 	return l, nil
 }
 
@@ -188,9 +194,4 @@ func (l *leash) status(ctx context.Context) (at offsets.LSN, running bool, stopp
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.hold.Status(ctx)
-}
-
-func (l *leash) release() {
-	l.stop()
-	l.hold.Release()
 }

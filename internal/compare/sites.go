@@ -28,6 +28,8 @@ type Source interface {
 type SourceView interface {
 	// Open returns ErrChanged unless the view has the table as it is defined.
 	Open(ctx context.Context, definition *lcr.Table) (Relation, error)
+	// Steady tries to keep migrations off some tables, for about that long. It comes before any Open.
+	Steady(ctx context.Context, tables []lcr.Name, lasts time.Duration) error
 	Close()
 }
 

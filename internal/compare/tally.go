@@ -86,7 +86,7 @@ func commonPrefix(a, b []byte) (n int) {
 
 // showTarget hides what a masked column should not hold, since it may be the very value that the mask is for.
 func (c *column) showTarget(field []byte, from, length int) *string {
-	if c.Masked && string(field) != lcr.CopyNull && !(c.inKey && hexDigest.Match(field)) {
+	if c.Masked && string(field) != lcr.CopyNull && (!c.inKey || !hexDigest.Match(field)) {
 		return new(hidden)
 	}
 	return show(field, from, length)

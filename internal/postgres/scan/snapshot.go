@@ -10,19 +10,19 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-// reading keeps each part to one process and to its own pages. A reader that has frozen loses its locks:
+// reading keeps each part to one process. A reader that has frozen loses its locks:
 // by the first timeout between statements, and by the second in the middle of a COPY.
 var reading = session.Settings{
 	"idle_in_transaction_session_timeout": "5s",
 	"tcp_user_timeout":                    "5s",
 	"max_parallel_workers_per_gather":     "0",
-	"enable_sort":                         "off",
 }
 
 // Snapshot is a few connections that share an exported snapshot. It is safe for concurrent use.
 type Snapshot struct {
 	url, name string
 	idle      chan *pgx.Conn // nil stands for one that is yet to be made
+	steady    steady
 }
 
 // New returns the snapshot of that name. Its exporter must keep it alive.
@@ -36,6 +36,7 @@ func New(url, name string) *Snapshot {
 
 // Close ends the connections, once none is in use.
 func (s *Snapshot) Close() {
+	s.steady.end()
 	for range cap(s.idle) {
 		if conn := <-s.idle; conn != nil {
 			session.Close(conn)
@@ -58,7 +59,7 @@ func (s *Snapshot) With(ctx context.Context, work func(*pgx.Conn) error) (err er
 	}
 	defer func() { s.idle <- conn }()
 	if conn == nil || conn.IsClosed() {
-		if conn, err = session.Connect(ctx, s.url, session.Qualified, reading); err != nil {
+		if conn, err = s.connect(ctx); err != nil {
 			return err
 		}
 	}
@@ -67,14 +68,23 @@ func (s *Snapshot) With(ctx context.Context, work func(*pgx.Conn) error) (err er
 
 // Within lends work a connection that sees the snapshot. The transaction ends with it, so a migration never waits long.
 func (s *Snapshot) Within(ctx context.Context, work func(*pgx.Conn) error) error {
-	return s.With(ctx, func(conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, s.Begin())
-		if err == nil {
-			err = work(conn)
-		}
-		if _, endErr := conn.Exec(ctx, "ROLLBACK"); endErr != nil {
-			session.Close(conn)
-		}
+	if lent, err := s.steady.lend(ctx, work); lent {
 		return err
-	})
+	}
+	return s.With(ctx, func(conn *pgx.Conn) error { return undone(ctx, conn, s.Begin(), "ROLLBACK", work) })
+}
+
+func undone(ctx context.Context, conn *pgx.Conn, begin, undo string, work func(*pgx.Conn) error) error {
+	_, err := conn.Exec(ctx, begin)
+	if err == nil {
+		err = work(conn)
+	}
+	if _, undoErr := conn.Exec(ctx, undo); undoErr != nil {
+		session.Close(conn)
+	}
+	return err
+}
+
+func (s *Snapshot) connect(ctx context.Context) (*pgx.Conn, error) {
+	return session.Connect(ctx, s.url, session.Qualified, reading)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,11 +16,7 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-const (
-	// partBytes has a part hold its table's lock for a fraction of a second.
-	partBytes  = 32 << 20
-	chunkBytes = 256 << 10
-)
+const chunkBytes = 256 << 10
 
 var (
 	//go:embed table.sql
@@ -42,14 +37,14 @@ type Table struct {
 	Columns []Column
 
 	snapshot    *Snapshot
-	name        string // quoted
+	name        lcr.Name
 	dialect     string
 	pages, step int64
 }
 
 // Open returns compare.ErrChanged if the snapshot has no such table.
 func (s *Snapshot) Open(ctx context.Context, name lcr.Name) (*Table, error) {
-	t := &Table{snapshot: s, name: session.Table(name)}
+	t := &Table{snapshot: s, name: name}
 	var size int64
 	err := s.Within(ctx, func(conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, tableQuery, name.Schema, name.Table).Scan(&t.ID, &t.pages, &size, &t.dialect, &t.Columns)
@@ -57,7 +52,7 @@ func (s *Snapshot) Open(ctx context.Context, name lcr.Name) (*Table, error) {
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, compare.ErrChanged
 	}
-	t.step = max(partBytes/max(size/max(t.pages, 1), 1), 1)
+	t.step = session.PagesPerPart(t.pages, size)
 	return t, err
 }
 
@@ -66,35 +61,27 @@ func (t *Table) Parts() int { return int(max((t.pages+t.step-1)/t.step, 1)) }
 
 // rowsOf is the FROM and WHERE of a part.
 func (t *Table) rowsOf(part int) string {
-	clauses := fmt.Sprintf("FROM ONLY %s t WHERE t.ctid >= '(%d,0)'", t.name, int64(part)*t.step)
-	if part < t.Parts()-1 {
-		clauses += fmt.Sprintf(" AND t.ctid < '(%d,0)'", int64(part+1)*t.step)
-	}
-	return clauses
+	from := int64(part) * t.step
+	return "FROM ONLY " + session.Table(t.name) + " t WHERE " + session.InPages(from, from+t.step, part == t.Parts()-1)
 }
 
-// Lock takes the table in a transaction of its snapshot. One that was rewritten since would read
-// as empty, so it returns compare.ErrChanged unless the table has the file that the snapshot's catalog names.
+// Lock takes the table in a transaction of its snapshot, or returns compare.ErrChanged.
 func (t *Table) Lock(ctx context.Context, conn *pgx.Conn, mode string) error {
-	tag, err := conn.Exec(ctx, fmt.Sprintf(`LOCK ONLY %s IN %s MODE;
-		SELECT FROM pg_catalog.pg_class WHERE oid = %d AND oid = %s::regclass AND relfilenode = pg_catalog.pg_relation_filenode(oid)`,
-		t.name, mode, t.ID, session.Literal(t.name)))
-	if Gone(err) || err == nil && tag.RowsAffected() != 1 {
+	const undefinedTable, undefinedSchema = "42P01", "3F000"
+	tag, err := conn.Exec(ctx, session.LockAsSeen(t.name, t.ID, mode))
+	if state := session.State(err); state == undefinedTable || state == undefinedSchema || err == nil && tag.RowsAffected() != 1 {
 		return compare.ErrChanged
 	}
 	return err
 }
-
-// Gone reports whether err says that a table or its schema does not exist.
-func Gone(err error) bool { return slices.Contains([]string{"42P01", "3F000"}, session.State(err)) }
 
 func (t *Table) locked(ctx context.Context, work func(*pgx.Conn) error) error {
 	return t.snapshot.Within(ctx, func(conn *pgx.Conn) error {
 		if err := t.Lock(ctx, conn, "ACCESS SHARE"); err != nil {
 			return err
 		}
-		// The planner would otherwise read a whole table for a part that it takes to be most of it.
-		if _, err := conn.Exec(ctx, "SET LOCAL enable_seqscan = off"); err != nil {
+		// The planner would otherwise read a whole table for a part that it takes to be most of it, and sort to group.
+		if _, err := conn.Exec(ctx, "SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off"); err != nil {
 			return err
 		}
 		return work(conn)

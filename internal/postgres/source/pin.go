@@ -119,6 +119,10 @@ func (p *pinned) Open(ctx context.Context, definition *lcr.Table) (compare.Relat
 	return table, nil
 }
 
+func (p *pinned) Steady(ctx context.Context, tables []lcr.Name, lasts time.Duration) error {
+	return p.snapshot.Steady(ctx, tables, lasts)
+}
+
 func (p *pinned) Close() {
 	p.snapshot.Close()
 	p.exporter.Close()

@@ -76,13 +76,19 @@ func (p *pinned) Open(ctx context.Context, shaped *lcr.Table) (compare.Copy, err
 		return nil, err
 	}
 	r := &replica{Table: table, view: p}
-	return r, p.snapshot.Within(ctx, func(conn *pgx.Conn) error {
+	err = p.snapshot.Within(ctx, func(conn *pgx.Conn) error {
 		if err := table.Lock(ctx, conn, "ACCESS SHARE"); err != nil {
 			return err
 		}
 		r.shape, err = readShape(ctx, conn, fold.NewTable(shaped))
 		return err
 	})
+	if retry.IsFinal(err) { // The server spells types as they are named now, not as in the snapshot.
+		if changed, _ := table.Changed(ctx); changed {
+			err = compare.ErrChanged
+		}
+	}
+	return r, err
 }
 
 func (r *replica) Keeps(column int, source *lcr.Column) bool {
