@@ -49,6 +49,11 @@ func (l *Ledger) Begin(s Situation) *Round {
 	for _, e := range claimed {
 		l.claim(e.Wanted.Uses)
 	}
+	for _, e := range l.entries {
+		if e.Former != nil && !e.Gone && !e.isTable() {
+			l.claimNeeds(e)
+		}
+	}
 	if s.Objects {
 		for _, p := range r.Choice.Pieces {
 			l.claim([]string{p.Key})
@@ -66,10 +71,14 @@ func (l *Ledger) claim(keys []string) {
 		}
 		e.Followed, e.tried = true, false
 		l.Touch(e)
-		for _, needed := range l.live(e.Wanted.Uses, e.Wanted.Mentions) {
-			if !isView(&needed.Wanted) {
-				l.claim([]string{needed.Wanted.Key})
-			}
+		l.claimNeeds(e)
+	}
+}
+
+func (l *Ledger) claimNeeds(e *Entry) {
+	for _, needed := range l.live(e.Wanted.Uses, e.Wanted.Mentions) {
+		if !isView(&needed.Wanted) {
+			l.claim([]string{needed.Wanted.Key})
 		}
 	}
 }
