@@ -35,16 +35,12 @@ func (l *Ledger) Begin(s Situation) *Round {
 		}
 	}
 	if s.Scope != nil {
-		pieces := make([]*lcr.Piece, 0, len(l.entries))
 		for _, e := range l.entries {
-			if e.Gone {
-				continue
-			}
-			if pieces = append(pieces, &e.Wanted); e.isTable() && r.enter(e) && e.Parent {
+			if !e.Gone && e.isTable() && r.enter(e) && e.Parent {
 				claimed = append(claimed, e)
 			}
 		}
-		r.Choice = choose(pieces, *s.Scope)
+		r.Choice = choose(r.undecided(), *s.Scope)
 	}
 	for _, e := range claimed {
 		l.claim(e.Wanted.Uses)
@@ -60,6 +56,22 @@ func (l *Ledger) Begin(s Situation) *Round {
 		}
 	}
 	return r
+}
+
+// undecided returns the pieces to choose from. Unless the round is Whole, those
+// are the ones that the target does not have as they are, with all that they refer to.
+func (r *Round) undecided() (pieces []*lcr.Piece) {
+	pending := r.Select(func(e *Entry) bool {
+		return !e.Gone && (r.Whole || !e.isTable() && (!e.Followed || !e.Holds() || e.Former != nil || e.Unlinked))
+	})
+	for seen := map[*Entry]bool{}; len(pending) > 0; pending = pending[1:] {
+		if e := pending[0]; !seen[e] {
+			if seen[e], pieces = true, append(pieces, &e.Wanted); !e.isTable() {
+				pending = append(pending, r.live(e.Wanted.Uses, e.Wanted.Mentions, []string{e.Wanted.Host})...)
+			}
+		}
+	}
+	return pieces
 }
 
 // claim follows objects with all that they need, short of tables and views, which come only by choice.
@@ -127,163 +139,6 @@ func (r *Round) Changing() []*Entry {
 	}
 	ordered := r.ordered(r.Select(func(e *Entry) bool { return r.changes(e) && (r.due(e) || inTheWay[e]) }), (*Entry).Applied)
 	slices.Reverse(ordered)
-	return ordered
-}
-
-// Moves reports whether the target's object has yet to take its new name.
-func (e *Entry) Moves() bool {
-	return !e.Gone && e.Former != nil && differentlyNamed(e.Former, &e.Wanted)
-}
-
-// Clash is an object on the target that is on its way out of a name, and another that is to have that name.
-type Clash struct{ Holder, Heir *Entry }
-
-// slot is a name that only one object can have, but for routines with other arguments.
-type slot struct {
-	space lcr.ObjectKind
-	name  lcr.Name
-	own   string
-}
-
-func slotOf(p *lcr.Piece) slot {
-	switch p.Kind {
-	case lcr.ObjectTable, lcr.ObjectView, lcr.ObjectMaterializedView, lcr.ObjectSequence,
-		lcr.ObjectEnum, lcr.ObjectDomain, lcr.ObjectComposite, lcr.ObjectRange:
-		return slot{space: lcr.ObjectType, name: p.Name}
-	case lcr.ObjectTrigger:
-		return slot{p.Kind, lcr.Name{Table: p.Host}, p.Arguments}
-	case lcr.ObjectExtension:
-		return slot{space: p.Kind, own: p.Arguments}
-	}
-	return slot{space: p.Kind, name: p.Name}
-}
-
-// Clashes may include routines that differ in their arguments.
-func (r *Round) Clashes() (clashes []Clash) {
-	holders := map[slot][]*Entry{}
-	for _, e := range r.entries {
-		if (e.Gone || e.Moves()) && r.changes(e) {
-			holders[slotOf(e.Applied())] = append(holders[slotOf(e.Applied())], e)
-		}
-	}
-	if len(holders) == 0 {
-		return nil
-	}
-	for _, heir := range r.entries {
-		for _, holder := range holders[slotOf(&heir.Wanted)] {
-			if !heir.Gone && holder != heir && (heir.isTable() || heir.Moves() || !heir.Holds()) {
-				clashes = append(clashes, Clash{holder, heir})
-			}
-		}
-	}
-	return clashes
-}
-
-// Unseen returns the entries whose objects have to be looked for before anything is created.
-func (r *Round) Unseen() []*Entry {
-	if r.Whole {
-		return r.Select(func(e *Entry) bool { return !e.Gone && (!e.isTable() || e.Standing == "") })
-	}
-	unseen := r.Select(func(e *Entry) bool {
-		return !e.Gone && !e.isTable() && !(e.Holds() && r.waits(e)) &&
-			(e.Standing == "" || e.Followed && (e.Standing == Owed || e.Former != nil) && r.due(e))
-	})
-	seen := map[*Entry]bool{}
-	for _, e := range unseen {
-		seen[e] = true
-	}
-	for i := 0; i < len(unseen); i++ { //nolint:intrange // The list grows on the way.
-		for _, used := range r.live(unseen[i].Wanted.Uses) {
-			if !seen[used] && !used.isTable() && !r.waits(used) {
-				seen[used], unseen = true, append(unseen, used)
-			}
-		}
-	}
-	return unseen
-}
-
-// Work returns what is to be created or, if the target Holds it, altered: each after those that it uses.
-// What someone has dropped comes back only with a fresh table that it rests on, for something else
-// that is due, or if every table is fresh.
-func (r *Round) Work() []*Entry {
-	pending := r.Select(func(e *Entry) bool { return !e.Gone && r.changes(e) && r.due(e) })
-	work, chosen := map[*Entry]bool{}, map[*Entry]bool{}
-	for _, e := range pending {
-		work[e] = true
-	}
-	create := func(e *Entry) {
-		host := r.byKey[e.Wanted.Host]
-		onUsersView := isTrigger(&e.Wanted) && host != nil && !host.isTable() && host.Standing == Found
-		if !work[e] && !e.Holds() && !e.Outdated && len(e.Wanted.Create) > 0 && !onUsersView && !r.waits(e) {
-			work[e], pending = true, append(pending, e)
-		}
-	}
-	if r.Objects {
-		fresh := r.fresh()
-		for _, p := range r.Choice.Pieces {
-			e := r.byKey[p.Key]
-			if chosen[e] = true; fresh[e] || e.Standing == Owed && r.due(e) {
-				create(e)
-			}
-		}
-	}
-	for i := 0; i < len(pending); i++ { //nolint:intrange // The list grows on the way.
-		e := pending[i]
-		for _, needed := range r.live(e.Wanted.Uses, e.Wanted.Mentions) {
-			// A change needs no more than it has gained, but rows may depend on it whatever the route chooses.
-			gained := needed.Standing == Owed && !isView(&needed.Wanted) && !isOwned(&needed.Wanted) && !r.restsOnTables(needed)
-			if gained || chosen[needed] && !e.Holds() {
-				create(needed)
-			}
-		}
-	}
-	return r.ordered(pending, func(e *Entry) *lcr.Piece { return &e.Wanted })
-}
-
-func (r *Round) restsOnTables(e *Entry) bool {
-	return slices.ContainsFunc(r.live(e.Wanted.Uses), func(used *Entry) bool { return used.isTable() && !used.Plain })
-}
-
-// fresh holds the chosen entries that rest on a table which has not been furnished yet.
-func (r *Round) fresh() map[*Entry]bool {
-	if !r.Whole {
-		return nil
-	}
-	fresh, all := map[*Entry]bool{}, true
-	for _, table := range r.Scope.Tables {
-		all = all && table.Fresh
-	}
-	for _, p := range r.Choice.Pieces {
-		fresh[r.byKey[p.Key]] = all || slices.ContainsFunc(r.live(p.Uses), func(used *Entry) bool {
-			return fresh[used] || used.isTable() && r.Scope.Tables[used.Wanted.Name].Fresh
-		})
-	}
-	return fresh
-}
-
-// ordered puts each entry after those that a version of it uses.
-func (l *Ledger) ordered(entries []*Entry, version func(*Entry) *lcr.Piece) (ordered []*Entry) {
-	left := make(map[*Entry]bool, len(entries))
-	for _, e := range entries {
-		left[e] = true
-	}
-	seen := map[*Entry]bool{}
-	var visit func(e *Entry)
-	visit = func(e *Entry) {
-		if e == nil || seen[e] || e.isTable() {
-			return
-		}
-		seen[e] = true
-		for _, key := range version(e).Uses {
-			visit(l.byKey[key])
-		}
-		if left[e] {
-			ordered = append(ordered, e)
-		}
-	}
-	for _, e := range entries {
-		visit(e)
-	}
 	return ordered
 }
 

@@ -129,11 +129,11 @@ func (w *writer) Furnish(ctx context.Context, job apply.Furnishing) error {
 	f.joins = f.joining()
 	s, patterns := f.situation(nil), append([]string{}, job.Selection.Patterns()...)
 	reselected := f.patterns == nil || !slices.Equal(f.patterns, patterns)
-	s.Retry, s.Whole, f.patterns = true, len(f.joins) > 0, patterns
+	s.Retry, s.Whole, f.patterns = true, len(f.joins) > 0 || reselected, patterns
 	if err := f.settle(ctx, s); err != nil {
 		return err
 	}
-	if err := f.relink(ctx, &f.round.Choice, s.Whole || reselected); err != nil {
+	if err := f.relink(ctx, &f.round.Choice, s.Whole); err != nil {
 		return fmt.Errorf("find the target's sequences: %w", err)
 	}
 	return f.closeLedger(ctx, reselected)

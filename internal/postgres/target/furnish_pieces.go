@@ -27,6 +27,11 @@ func (f *furnishing) settle(ctx context.Context, s furniture.Situation) error {
 	if err := f.place(ctx); err != nil {
 		return fmt.Errorf("follow the source's types, views, functions and triggers: %w", err)
 	}
+	for _, e := range f.round.Misnamed() {
+		if s.Retry && e.Warns() {
+			zerolog.Ctx(ctx).Warn().Stringer("object", &e.Wanted).Msg("an object is left out until the next load, because something that it uses was renamed before it could be made")
+		}
+	}
 	return f.commentTables(ctx)
 }
 

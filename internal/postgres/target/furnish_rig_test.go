@@ -161,7 +161,7 @@ func (r *furnishingRig) loadAsOf(state sourceState) {
 	for i := range state.tables {
 		definition := &state.tables[i]
 		listing := lcr.Listing{ID: definition.ID, Name: definition.Name}
-		if definition.PartitionKey != "" || !r.job.Selection.Matches(listing) {
+		if !r.job.Selection.Matches(listing) {
 			continue
 		}
 		if listings = append(listings, listing); r.tables[listing.ID] == nil {
@@ -256,8 +256,8 @@ func (r *furnishingRig) difference(now sourceState, statement string) *lcr.Revis
 		}
 		changed = append(changed, p.Key)
 		revised := lcr.RevisedTable{Listing: lcr.Listing{ID: table.ID, Name: table.Name}, Definition: table}
-		if table.PartitionKey != "" {
-			revision.Parents = append(revision.Parents, revised)
+		if p.Kind == lcr.ObjectTable && table.ID == 0 {
+			revision.Parents = append(revision.Parents, lcr.RevisedTable{Listing: lcr.Listing{ID: lcr.TableID(p.ID)}})
 		} else if table.ID != 0 && r.job.Selection.Matches(revised.Listing) {
 			revision.Tables = append(revision.Tables, revised)
 		}
