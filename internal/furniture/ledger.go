@@ -152,7 +152,7 @@ func (l *Ledger) Site(e *Entry) *lcr.Piece {
 	return &site
 }
 
-// Survey notes whether the target has an entry's object. With lifted, a reload may have taken views and triggers away.
+// Survey notes whether the target has an entry's object. With lifted, a reload may have taken away what rests on its table.
 func (l *Ledger) Survey(e *Entry, exists, lifted bool) {
 	p, before := &e.Wanted, e.Standing
 	switch {
@@ -168,7 +168,7 @@ func (l *Ledger) Survey(e *Entry, exists, lifted bool) {
 	case exists && !e.Holds():
 		e.Standing = Found
 	case exists:
-	case e.Standing == "" || e.Holds() && !e.Gone && (isOwned(e.Applied()) || lifted && (isView(p) || isTrigger(p))):
+	case e.Standing == "" || e.Holds() && !e.Gone && (isOwned(e.Applied()) || lifted && l.isLiftable(p)):
 		e.Standing, e.Former = Owed, nil
 	case e.Holds():
 		l.Release(e)
@@ -176,6 +176,10 @@ func (l *Ledger) Survey(e *Entry, exists, lifted bool) {
 	if e.Standing != before {
 		l.Touch(e)
 	}
+}
+
+func (l *Ledger) isLiftable(p *lcr.Piece) bool {
+	return isView(p) || slices.ContainsFunc(l.live(p.Uses), func(used *Entry) bool { return used.isTable() || isView(&used.Wanted) })
 }
 
 // isOwned reports whether p is a sequence that comes, changes and goes with a table.
