@@ -14,11 +14,11 @@ type noting struct {
 	at      offsets.LSN
 	keys    map[string]string // the ledger's, by the source's
 	taken   map[*Entry]bool
-	renamed map[string]lcr.Name // former names, by key
+	renamed map[string]bool
 }
 
 func (l *Ledger) noting(pieces []lcr.Piece, at offsets.LSN) *noting {
-	n := &noting{Ledger: l, at: at, keys: map[string]string{}, taken: map[*Entry]bool{}, renamed: map[string]lcr.Name{}}
+	n := &noting{Ledger: l, at: at, keys: map[string]string{}, taken: map[*Entry]bool{}, renamed: map[string]bool{}}
 	for _, p := range pieces {
 		n.keys[p.Key] = keyOf(p.ID)
 	}
@@ -66,28 +66,18 @@ func (l *Ledger) NoteRevision(revision *lcr.Revision, commit offsets.LSN) {
 	}
 	n, whole := l.noting(revision.Pieces, commit.Next()), TablesOf(revision)
 	for _, p := range revision.Pieces {
-		e := l.Entry(p.ID)
-		switch {
-		case p.Kind != lcr.ObjectTable || whole[p.ID]:
-			e = n.take(p)
-			e.Unlinked = p.Kind == lcr.ObjectTable || p.Kind == lcr.ObjectSequence
-		case e == nil || !e.isTable():
-			n.take(p).Partial = true
-			continue
-		default:
-			if e.Wanted.Name != p.Name {
-				n.renamed[e.Wanted.Key], e.Renamed = e.Wanted.Name, n.at
-				e.Wanted.Name, e.Wanted.Label, e.SourceKey = p.Name, p.Label, p.Key
-				l.Touch(e)
-			}
-			n.taken[e] = true
+		// A table uses at least its schema, unless the source gives only its name.
+		if p.Kind == lcr.ObjectTable && !whole[p.ID] && len(p.Uses) == 0 {
+			n.takeName(p)
 			continue
 		}
+		e := n.take(p)
 		if e.isTable() && e.Standing == "" {
 			// If the target has one of that name, it may be a dropped table that the route keeps.
 			e.Standing = Owed
 		}
-		if e.Unlinked {
+		if whole[p.ID] || p.Kind == lcr.ObjectSequence {
+			e.Unlinked = true
 			l.Touch(e)
 		}
 	}
@@ -178,12 +168,26 @@ func (n *noting) take(p lcr.Piece) *Entry {
 		n.Abandon(e)
 		e.Followed, e.Seat = false, lcr.Name{}
 	case differentlyNamed(known, &p):
-		n.renamed[p.Key], e.Renamed = known.Name, n.at
+		n.renamed[p.Key], e.Renamed = true, n.at
 	}
 	e.want(p)
 	e.SourceKey, e.At, e.Gone, e.Outdated, e.Partial = sourceKey, n.at, false, false, false
 	n.Touch(e)
 	return e
+}
+
+// takeName leaves the rest of a table's entry, and its At, to whatever says more.
+func (n *noting) takeName(p lcr.Piece) {
+	e := n.Entry(p.ID)
+	if e == nil || !e.isTable() {
+		n.take(p).Partial = true
+		return
+	}
+	if n.taken[e] = true; e.Wanted.Name != p.Name {
+		n.renamed[e.Wanted.Key], e.Renamed = true, n.at
+		e.Wanted.Name, e.Wanted.Label, e.SourceKey = p.Name, p.Label, p.Key
+		n.Touch(e)
+	}
 }
 
 // differentlyNamed ignores what changes only because something else is renamed: a routine's arguments and a trigger's table.
@@ -231,7 +235,7 @@ func (n *noting) carryOver() {
 			continue
 		}
 		for _, used := range n.live(e.Wanted.Uses) {
-			if _, renamed := n.renamed[used.Wanted.Key]; !n.at.Before(used.Renamed) && (n.taken[e] || !renamed) {
+			if !n.at.Before(used.Renamed) && (n.taken[e] || !n.renamed[used.Wanted.Key]) {
 				continue
 			}
 			if used.Wanted.Kind == lcr.ObjectSchema && !isTrigger(&e.Wanted) && n.liesIn(e, used) {

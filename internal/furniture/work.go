@@ -12,14 +12,14 @@ func (r *Round) Unseen() []*Entry {
 		return r.Select(func(e *Entry) bool { return !e.Gone && (!e.isTable() || e.Standing == "") })
 	}
 	unseen := r.Select(func(e *Entry) bool {
-		return !e.Gone && !e.isTable() && !(e.Holds() && r.waits(e)) &&
+		return !e.Gone && !e.isTable() && (!e.Holds() || !r.waits(e)) &&
 			(e.Standing == "" || e.Followed && (e.Standing == Owed || e.Former != nil) && r.due(e))
 	})
 	seen := map[*Entry]bool{}
 	for _, e := range unseen {
 		seen[e] = true
 	}
-	for i := 0; i < len(unseen); i++ { //nolint:intrange // The list grows on the way.
+	for i := 0; i < len(unseen); i++ {
 		for _, used := range r.live(unseen[i].Wanted.Uses) {
 			if !seen[used] && !used.isTable() && !r.waits(used) {
 				seen[used], unseen = true, append(unseen, used)

@@ -258,7 +258,7 @@ func (r *furnishingRig) difference(now sourceState, statement string) *lcr.Revis
 		revised := lcr.RevisedTable{Listing: lcr.Listing{ID: table.ID, Name: table.Name}, Definition: table}
 		if p.Kind == lcr.ObjectTable && table.ID == 0 {
 			revision.Parents = append(revision.Parents, lcr.RevisedTable{Listing: lcr.Listing{ID: lcr.TableID(p.ID)}})
-		} else if table.ID != 0 && r.job.Selection.Matches(revised.Listing) {
+		} else if !reflect.DeepEqual(has(before.tables), table) && r.job.Selection.Matches(revised.Listing) {
 			revision.Tables = append(revision.Tables, revised)
 		}
 	}
