@@ -58,7 +58,10 @@ func (p *Pipeline) source(site string) *source.Source {
 }
 
 func (p *Pipeline) target(route config.Route) *target.Target {
-	return &target.Target{URL: p.config.Sites[route.To].URL, Site: route.To, Pipeline: p.config.Name, From: route.From}
+	return &target.Target{
+		URL: p.config.Sites[route.To].URL, Site: route.To, Pipeline: p.config.Name, From: route.From,
+		Keep: route.SchemaChanges == config.SchemaKeep,
+	}
 }
 
 func (p *Pipeline) routesFrom(site string) []config.Route {

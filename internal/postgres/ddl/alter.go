@@ -1,165 +1,176 @@
 package ddl
 
 import (
+	"context"
 	"slices"
-	"strings"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
-	"github.com/millrace-db/millrace/internal/retry"
 )
 
-// Alter returns the statements that reshape a table in place. After ProvideNeeds,
-// one transaction deletes the table's own rows, runs before, inserts the new rows
-// and runs after. Link follows, with the table among the fresh ones. Added columns
-// come last, so the insert must name its columns.
-//
-// Both lists are empty if a target cannot tell the definitions apart. A partition's
-// ancestors change with it, by statements that its siblings can repeat; the error
-// refuses a change that cannot be made so.
-func Alter(old, next *lcr.Table) (before, after []string, err error) {
-	var levels []*reshaping // the root first
-	if staysAttached(old, next) {
-		for i := range slices.Backward(next.Ancestors) {
-			levels = append(levels, newReshaping(&old.Ancestors[i], &next.Ancestors[i]))
+// OID is a target's own identifier for a table.
+type OID = lcr.TableID
+
+// Change takes one table or partitioned table to its next definition, whose name it already has.
+type Change struct {
+	Table  OID
+	Parent OID // the table that it is to be a partition of, if the target has that
+	// Old and Next say what has changed. Old may be behind the target, whose catalog says what is left to do.
+	Old, Next *lcr.Table
+	Root      *lcr.Table // the topmost of Old's ancestors, as it was last changed
+	Created   bool       // by Millrace
+	Lagging   bool       // rows that await a load lie under it, and need not meet new constraints
+
+	Backfills map[string]string // what present rows hold in a new column
+	Spared    []int32           // the columns that stay, by number, although Next lacks them
+	Kept      []string          // the columns that have stayed so; Alter brings it up to date
+
+	// Alter sets these. Reached is Next, less what lagging rows prevent. Links is what is left for Link.
+	Reached *lcr.Table
+	Links   lcr.Table
+}
+
+// Job is changes that are made together.
+type Job struct {
+	Changes []*Change // with all their ancestors
+	Estate  Estate
+	// Holds reports whether a column of one type can take every value of another.
+	Holds func(target, source string) bool
+	// With Reload, rows are replaced rather than kept. Clear, if set, runs
+	// before the first statement, and Fill once the columns are in place.
+	Reload      bool
+	Clear, Fill func(context.Context) error
+}
+
+// Alter reshapes tables in place, in the open transaction, and reports whether that took any statement.
+// What the user has added stays. What rests on a changed part is lifted and put back, but never cascaded.
+func Alter(ctx context.Context, conn *pgx.Conn, job Job) (altered bool, err error) {
+	a := &alteration{Job: job, lifter: lifter{conn: conn, estate: job.Estate}}
+	for _, change := range job.Changes {
+		depth := len(change.Next.Ancestors)
+		for len(a.levels) <= depth {
+			a.levels = append(a.levels, nil)
 		}
-	} else if len(old.Ancestors) > 0 {
-		before = append(before, tolerate(alter(old.Ancestors[0].Name, "DETACH PARTITION "+session.Table(old.Name)), "undefined_table"))
+		a.levels[depth] = append(a.levels[depth], &reshaping{Change: change, alteration: a})
 	}
-	levels = append(levels, newReshaping(old, next))
-	for i, r := range levels {
-		r.inherited = i > 0
-		if i+1 < len(levels) {
-			r.below = levels[i+1]
-		}
-		if reason := r.unrepeatable(); reason != "" {
-			return nil, nil, retry.Stopf("cannot reshape the partition %s in place, because %s in %s: "+
-				"drop %s on the target, so that all its partitions load afresh", old.Name, reason, r.old.Name, levels[0].old.Name)
-		}
+	if err := a.survey(ctx); err != nil {
+		return false, err
 	}
-	for _, step := range []func(*reshaping) []string{
-		(*reshaping).releaseSequences, (*reshaping).move, (*reshaping).disinherit, (*reshaping).dropForeignKeys, (*reshaping).liftFromDropped,
-		(*reshaping).dropColumns, (*reshaping).renameColumns, (*reshaping).liftForeignKeys, (*reshaping).dropParts,
-		(*reshaping).renameParts, (*reshaping).loosenColumns, (*reshaping).retypeColumns, (*reshaping).replaceSequences,
-		(*reshaping).addColumns, (*reshaping).provideLate, (*reshaping).settleColumns, (*reshaping).settleSequences,
-		(*reshaping).setOptions,
-	} {
-		for _, r := range levels {
-			before = append(before, step(r)...)
-		}
-	}
-	for _, r := range slices.Backward(levels) {
-		after = slices.Concat(after, r.requireValues(), r.addParts(), r.setReplicaIdentity())
-	}
-	if slices.ContainsFunc(levels, (*reshaping).lifts) {
-		after = append(after, do(putBackScript))
-	}
-	return before, after, nil
-}
-
-// staysAttached reports whether a partition keeps its place. If not, it is
-// reshaped on its own and Link attaches it.
-func staysAttached(old, next *lcr.Table) bool {
-	return old.Bound == next.Bound && slices.EqualFunc(old.Ancestors, next.Ancestors, func(a, b lcr.Table) bool {
-		return a.ID == b.ID || a.Name == b.Name
-	})
-}
-
-// reshaping is the change to one table or ancestor.
-type reshaping struct {
-	old, next *lcr.Table
-	columns   pairing[lcr.Column]
-	parts     pairing[part]
-	inherited bool       // its columns change with its root's
-	below     *reshaping // for an ancestor, the next level towards the partition
-}
-
-func newReshaping(old, next *lcr.Table) *reshaping {
-	r := &reshaping{old: old, next: next, columns: pairColumns(old, next)}
-	r.parts = pairParts(old, next, r.columns)
-	return r
-}
-
-// shared reports whether other partitions hold rows under the table, and repeat its statements.
-func (r *reshaping) shared() bool { return r.below != nil }
-
-// unrepeatable names a change to an ancestor that a sibling's repeat would undo or spoil.
-func (r *reshaping) unrepeatable() string {
-	if !r.shared() {
-		return ""
-	}
-	names := newNames(r.columns)
-	switch {
-	case spell(r.old.PartitionKey, names) != spell(r.next.PartitionKey, nil) || r.old.Bound != r.next.Bound:
-		return "the partitioning has changed"
-	case r.columns.reusesName(columnName):
-		return "one column has taken another's name"
-	case r.parts.reusesName(func(p part) string { return when(p.constraint.Kind != lcr.ConstraintForeignKey, p.name) }):
-		return "an index or a constraint has changed under the same name"
-	case slices.ContainsFunc(r.columns.added, isIdentity),
-		slices.ContainsFunc(r.columns.kept, func(c pair[lcr.Column]) bool { return isIdentity(c.old) != isIdentity(c.next) }):
-		return "an identity column has come or gone"
-	}
-	return ""
-}
-
-func (r *reshaping) alter(action ...string) string { return alter(r.next.Name, words(action...)) }
-
-func (r *reshaping) alterOnly(action ...string) string {
-	return words("ALTER TABLE ONLY", session.Table(r.next.Name), words(action...))
-}
-
-func (r *reshaping) move() []string {
-	var statements []string
-	at, to := r.old.Name, r.next.Name
-	step := func(action string) {
-		statements = append(statements, words("ALTER TABLE", when(r.shared(), "IF EXISTS"), session.Table(at), action))
-	}
-	if at.Schema != to.Schema {
-		if at.Table != to.Table {
-			// Either name may be taken in the other schema.
-			step("RENAME TO " + session.Identifier(spareName(0)))
-			at.Table = spareName(0)
-		}
-		step("SET SCHEMA " + session.Identifier(to.Schema))
-		at.Schema = to.Schema
-	}
-	if at.Table != to.Table {
-		step("RENAME TO " + session.Identifier(to.Table))
-	}
-	return statements
-}
-
-// provideLate creates the new needs that use the table, which ProvideNeeds could not.
-func (r *reshaping) provideLate() []string {
-	var statements []string
-	for _, object := range r.next.Needs {
-		isNew := !slices.ContainsFunc(r.old.Needs, func(o lcr.Object) bool { return keyOf(o) == keyOf(object) })
-		if object.Late && !object.Guessed && isNew && len(object.Statements) > 0 {
-			statements = append(statements, tolerate(strings.Join(object.Statements, ";\n"), "duplicate_object"))
+	if altered = a.hasWork(); altered {
+		if err := a.carryOut(ctx); err != nil {
+			return true, err
 		}
 	}
-	return statements
+	for _, r := range slices.Concat(a.levels...) {
+		r.conclude()
+	}
+	return altered, nil
 }
 
-func (r *reshaping) setOptions() []string {
-	if slices.Equal(r.old.Options, r.next.Options) {
-		return nil
+// A phase plans one kind of step for a table, as the target has it at that moment.
+type phase func(*reshaping)
+
+var (
+	// These go from the root down, since a partition takes most of them from its parent.
+	beforeRows = []phase{
+		(*reshaping).detach, (*reshaping).disinherit, (*reshaping).renameColumns, (*reshaping).dropForeignKeys, (*reshaping).dropParts,
+		(*reshaping).liftFromColumns, (*reshaping).releaseSequences, (*reshaping).loosenColumns, (*reshaping).dropColumns,
+		(*reshaping).retypeColumns, (*reshaping).dropSequences, (*reshaping).claimNames, (*reshaping).renameParts, (*reshaping).renameSequences,
+		(*reshaping).addColumns, (*reshaping).settleColumns, (*reshaping).nameNotNulls, (*reshaping).settleSequences, (*reshaping).setOptions,
 	}
-	var statements []string
-	for _, option := range r.old.Options {
-		name, _, _ := strings.Cut(option, "=")
-		statements = append(statements, r.alter("RESET ("+name+")"))
-	}
-	if len(r.next.Options) > 0 {
-		statements = append(statements, r.alter("SET ("+strings.Join(r.next.Options, ", ")+")"))
-	}
-	return statements
+	// These go from the partitions up, so that a parent adopts indexes that have the source's names.
+	afterRows = []phase{(*reshaping).addParts, (*reshaping).setReplicaIdentity}
+)
+
+// alteration is one call of Alter.
+type alteration struct {
+	Job
+	lifter
+	levels [][]*reshaping // by the number of ancestors
 }
 
-// tolerate makes a statement do nothing where it would raise one of the conditions.
-func tolerate(statement string, conditions ...string) string {
-	return do("BEGIN EXECUTE " + session.Literal(statement) + "; EXCEPTION WHEN " + strings.Join(conditions, " OR ") + " THEN NULL; END")
+func (a *alteration) hasWork() bool {
+	for _, r := range slices.Concat(a.levels...) {
+		for _, plan := range slices.Concat(beforeRows, afterRows) {
+			trial := *r
+			if plan(&trial); len(trial.steps) > 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-func do(script string) string { return "DO " + session.Literal(script) }
+func (a *alteration) carryOut(ctx context.Context) error {
+	if a.Clear != nil {
+		if err := a.Clear(ctx); err != nil {
+			return err
+		}
+	}
+	for _, r := range slices.Concat(a.levels...) {
+		if needs := r.needs(); needs != nil {
+			if err := ProvideNeeds(ctx, a.conn, needs); err != nil {
+				return err
+			}
+		}
+	}
+	if err := a.runPhases(ctx, beforeRows, a.levels); err != nil {
+		return err
+	}
+	if a.Fill != nil {
+		if err := a.Fill(ctx); err != nil {
+			return err
+		}
+	}
+	upwards := slices.Clone(a.levels)
+	slices.Reverse(upwards)
+	if err := a.runPhases(ctx, afterRows, upwards); err != nil {
+		return err
+	}
+	return a.putBack(ctx)
+}
+
+// runPhases looks at the target again after each level's steps, since those reach other tables and parts.
+func (a *alteration) runPhases(ctx context.Context, phases []phase, levels [][]*reshaping) error {
+	for _, plan := range phases {
+		for _, level := range levels {
+			var steps []step
+			for _, r := range level {
+				plan(r)
+				steps, r.steps = append(steps, r.steps...), nil
+			}
+			if len(steps) == 0 {
+				continue
+			}
+			for _, take := range append(steps, a.survey) {
+				if err := take(ctx); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (a *alteration) survey(ctx context.Context) error {
+	var tables []OID
+	for _, change := range a.Changes {
+		tables = append(tables, change.Table)
+	}
+	found, err := readPresent(ctx, a.conn, tables)
+	if err != nil {
+		return err
+	}
+	for _, r := range slices.Concat(a.levels...) {
+		if r.live = found[r.Table]; r.live == nil {
+			return errGone(r.Next.Name)
+		}
+		if r.first == nil {
+			r.begin(session.MajorVersion(a.conn.PgConn()))
+		}
+		r.locateColumns()
+	}
+	return nil
+}

@@ -1,162 +1,184 @@
 package ddl
 
 import (
-	"fmt"
+	"context"
 	"slices"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-// part is a constraint, an index, or a constraint with the index that backs it.
-type part struct {
-	name       string
-	constraint lcr.Constraint // zero for an index alone
-	index      lcr.Index      // zero for a constraint alone
-	essence    string         // equal for parts that differ in name only
+func (r *reshaping) indexName(name string) lcr.Name {
+	return lcr.Name{Schema: r.Next.Name.Schema, Table: name}
 }
 
-func (p part) isConstraint() bool { return p.constraint.Kind != "" }
-
-func (p part) isForeignKey() bool { return p.constraint.Kind == lcr.ConstraintForeignKey }
-
-func (p part) hasIndex() bool {
-	return p.index.Name != "" || p.constraint.Kind == lcr.ConstraintExclusion
-}
-
-// partsOf lists a table's parts, as they would be with its columns renamed.
-func partsOf(table *lcr.Table, names map[string]string) []part {
-	backed := pairUp(asParts(table.Constraints, nil), asParts(nil, table.Indexes), func(c, i part) bool { return backs(i.index, c.constraint) })
-	parts := slices.Concat(backed.dropped, backed.added)
-	for _, b := range backed.kept {
-		parts = append(parts, part{name: b.old.name, constraint: b.old.constraint, index: b.next.index})
+func (r *reshaping) dropForeignKeys() {
+	for _, p := range r.matchParts().dropped {
+		if p.isForeignKey() {
+			r.do(r.dropPart(p))
+		}
 	}
-	for i, p := range parts {
-		parts[i].essence = fmt.Sprintln(spell(p.constraint.Definition, names), p.constraint.NotValid, spell(p.index.Definition, names), p.index.Unique)
-	}
-	return parts
 }
 
-func asParts(constraints []lcr.Constraint, indexes []lcr.Index) []part {
-	var parts []part
-	for _, c := range constraints {
-		parts = append(parts, part{name: c.Name, constraint: c})
-	}
-	for _, index := range indexes {
-		parts = append(parts, part{name: index.Name, index: index})
-	}
-	return parts
-}
-
-func pairParts(old, next *lcr.Table, columns pairing[lcr.Column]) pairing[part] {
-	same := func(a, b part) bool {
-		// A column's new type may not suit the other end, which Link copes with.
-		retyped := a.isForeignKey() && slices.ContainsFunc(columns.kept, func(c pair[lcr.Column]) bool {
-			return isRetyped(c) && slices.Contains(a.constraint.Columns, c.old.Name)
-		})
-		return a.essence == b.essence && !retyped
-	}
-	return pairUp(partsOf(old, newNames(columns)), partsOf(next, nil),
-		func(a, b part) bool { return same(a, b) && a.name == b.name },
-		// A foreign key may have been left out, so it cannot be counted on for a rename.
-		func(a, b part) bool { return same(a, b) && !a.isForeignKey() })
-}
-
-func (r *reshaping) indexName(name string) string {
-	return session.Identifier(r.next.Name.Schema, name)
-}
-
-func (r *reshaping) dropForeignKeys() []string { return r.drop(part.isForeignKey) }
-
-func (r *reshaping) dropParts() []string {
-	var statements []string
-	if r.changesReplicaIdentity() {
+func (r *reshaping) dropParts() {
+	if replicaIdentity(&r.live.Table) != "" && r.changesReplicaIdentity() {
 		// A column of the identity's index cannot lose its NOT NULL.
-		statements = append(statements, r.alter("REPLICA IDENTITY DEFAULT"))
+		r.do(r.alter("REPLICA IDENTITY DEFAULT"))
 	}
-	return append(statements, r.drop(func(p part) bool { return !p.isForeignKey() })...)
+	for _, p := range r.matchParts().dropped {
+		if p.index.Unique {
+			index := []string{session.Table(r.indexName(p.name))}
+			r.plan(func(ctx context.Context) error { return r.liftForeignKeys(ctx, r.Table, index, nil) })
+		}
+		r.do(r.dropPart(p))
+	}
 }
 
-// drop allows for parts that have gone with a column or with an ancestor's part.
-func (r *reshaping) drop(chosen func(part) bool) []string {
-	var statements []string
-	for _, p := range r.parts.dropped {
-		switch {
-		case !chosen(p):
-		case p.isConstraint():
-			statements = append(statements, r.alter("DROP CONSTRAINT IF EXISTS", session.Identifier(p.name)))
-		default:
-			statements = append(statements, "DROP INDEX IF EXISTS "+r.indexName(p.name))
-		}
+func (r *reshaping) dropPart(p part) string { return dropPart(r.Next.Name, p) }
+
+func dropPart(table lcr.Name, p part) string {
+	if p.isConstraint() {
+		return alter(table, "DROP CONSTRAINT "+session.Identifier(p.name))
 	}
-	return statements
+	return "DROP INDEX " + session.Identifier(table.Schema, p.name)
 }
 
-func (r *reshaping) renameParts() []string {
-	return r.parts.renames(func(p part) string { return p.name }, func(p part, from, to string) string {
-		if p.isConstraint() {
-			return r.repeatable(r.alter("RENAME CONSTRAINT", session.Identifier(from), "TO", session.Identifier(to)), "undefined_object")
-		}
-		return words("ALTER INDEX IF EXISTS", r.indexName(from), "RENAME TO", session.Identifier(to))
+// renamed lists the parts that get another name. A user's part keeps its own until the source's changes.
+func (r *reshaping) renamed(match pairing[part]) []pair[part] {
+	old := partsOf(r.Old, nil)
+	return slices.DeleteFunc(slices.Clone(match.kept), func(k pair[part]) bool {
+		return sameName(k.old, k.next) || r.inherits(k.old) && !k.old.hasIndex() ||
+			!r.Created && partNamed(old, k.next.name).exists() && !partNamed(old, k.old.name).exists() && !isAside(k.old.name, k.next.name)
 	})
 }
 
-func (r *reshaping) addParts() []string {
-	var statements []string
-	for _, p := range r.parts.added {
+// claimsOfParts also settles which parts are to be added, since Old's names are about to lose their meaning.
+func (r *reshaping) claimsOfParts() (claims []Claim) {
+	match := r.matchParts()
+	coming, renamed := slices.Clone(match.added), r.renamed(match)
+	r.missing = map[string]bool{}
+	for _, p := range match.added {
+		r.missing[p.name] = true
+	}
+	for _, k := range renamed {
+		coming = append(coming, k.next)
+	}
+	for _, p := range coming {
+		holder := find(r.live.Constraints, func(c lcr.Constraint) bool { return c.Name == p.name })
 		switch {
-		case p.isForeignKey():
-		case !p.hasIndex() && r.shared():
-			// Until the last sibling's turn, old rows may break it.
-			statements = append(statements, tolerate(r.alter(addConstraint(p.constraint)), "duplicate_object", "check_violation"))
-		case !p.hasIndex():
-			statements = append(statements, r.repeatable(r.alter(addConstraint(p.constraint)), "duplicate_object"))
-		case r.shared():
-			statements = append(statements, r.addSharedIndex(p)...)
-		default:
-			only := lcr.Table{Name: r.next.Name}
-			if p.isConstraint() {
-				only.Constraints = []lcr.Constraint{p.constraint}
-			}
-			if p.index.Name != "" {
-				p.index.Identity = false // left to setReplicaIdentity
-				only.Indexes = []lcr.Index{p.index}
-			}
-			statements = slices.Concat(statements, IndexStatements(&only), FinishStatements(&only))
+		case slices.ContainsFunc(renamed, func(k pair[part]) bool { return sameName(k.old, p) }):
+		case p.hasIndex():
+			claims = append(claims, Claim{Name: r.indexName(p.name)})
+		case holder.Name != "" && !r.inherits(p):
+			r.obstructed("constraint", p.name)
 		}
 	}
-	return statements
+	return claims
 }
 
-// addSharedIndex gives an ancestor an index that becomes valid once each partition has attached its own.
-func (r *reshaping) addSharedIndex(p part) []string {
-	create := createIndex(p.index, "ONLY "+session.Table(r.next.Name))
-	if p.isConstraint() {
-		create = r.alterOnly(addConstraint(p.constraint))
+func (r *reshaping) renameParts() {
+	var indexes, constraints [][2]string
+	for _, k := range r.renamed(r.matchParts()) {
+		if k.old.hasIndex() {
+			indexes = append(indexes, [2]string{k.old.name, k.next.name})
+		} else {
+			constraints = append(constraints, [2]string{k.old.name, k.next.name})
+		}
 	}
-	statements := []string{do("BEGIN IF to_regclass(" + session.Literal(r.indexName(p.name)) + ") IS NULL THEN EXECUTE " + session.Literal(create) + "; END IF; END")}
-	candidates := slices.Concat(r.below.parts.added, partsOf(r.below.next, nil))
-	if i := slices.IndexFunc(candidates, func(c part) bool { return c.essence == p.essence }); i >= 0 {
-		statements = append(statements, words("ALTER INDEX", r.indexName(p.name), "ATTACH PARTITION", r.below.indexName(candidates[i].name)))
-	}
-	return statements
+	r.do(renameAll(constraints, r.renameConstraint)...)
+	r.do(renameAll(indexes, func(from, to string) string {
+		return words("ALTER INDEX", session.Table(r.indexName(from)), "RENAME TO", session.Identifier(to))
+	})...)
 }
 
+func (r *reshaping) renameConstraint(from, to string) string {
+	return r.alter("RENAME CONSTRAINT", session.Identifier(from), "TO", session.Identifier(to))
+}
+
+// pending returns the wanted parts that the target lacks, and those that it has yet to validate.
+func (r *reshaping) pending() (missing, unproven []part) {
+	held, old, lacking := partsOf(&r.live.Table, nil), partsOf(r.Old, nil), r.missing
+	if lacking == nil {
+		lacking = map[string]bool{}
+		for _, p := range r.matchParts().added {
+			lacking[p.name] = true
+		}
+	}
+	for _, next := range partsOf(r.Next, nil) {
+		p, was := partNamed(held, next.name), partNamed(old, next.name)
+		if lacking[next.name] && !p.exists() {
+			missing = append(missing, next)
+		} else if p.constraint.NotValid && !next.constraint.NotValid && (r.exact || !was.exists() || was.constraint.NotValid) {
+			unproven = append(unproven, next)
+		}
+	}
+	return missing, unproven
+}
+
+func (r *reshaping) keysToLink() (keys []lcr.Constraint) {
+	missing, unproven := r.pending()
+	for _, p := range append(missing, unproven...) {
+		if p.isForeignKey() {
+			keys = append(keys, p.constraint)
+		}
+	}
+	return keys
+}
+
+func (r *reshaping) addParts() {
+	missing, unproven := r.pending()
+	if missing = slices.DeleteFunc(missing, part.isForeignKey); len(missing) > 0 {
+		r.provide(true)
+	}
+	for _, p := range missing {
+		if !p.hasIndex() {
+			r.demand(r.alter(addConstraint(p.constraint)))
+			continue
+		}
+		only := lcr.Table{Name: r.Next.Name, PartitionKey: r.Next.PartitionKey}
+		if p.isConstraint() {
+			only.Constraints = []lcr.Constraint{p.constraint}
+		}
+		if p.index.Name != "" {
+			p.index.Identity = false // left to setReplicaIdentity
+			only.Indexes = []lcr.Index{p.index}
+		}
+		r.demand(append(IndexStatements(&only), FinishStatements(&only)...)...)
+	}
+	for _, p := range slices.DeleteFunc(unproven, part.isForeignKey) {
+		r.demand(r.alter("VALIDATE CONSTRAINT", session.Identifier(p.name)))
+	}
+}
+
+func identityIndex(table *lcr.Table) string {
+	return find(table.Indexes, func(index lcr.Index) bool { return index.Identity }).Name
+}
+
+// replicaIdentity is a table's setting as it stands, or "" for the default.
 func replicaIdentity(table *lcr.Table) string {
-	if i := slices.IndexFunc(table.Indexes, func(index lcr.Index) bool { return index.Identity }); i >= 0 {
-		return "USING INDEX " + session.Identifier(table.Indexes[i].Name)
+	if index := identityIndex(table); index != "" {
+		return "USING INDEX " + session.Identifier(index)
 	}
-	return when(logsFullRows(table), "FULL")
+	return when(table.FullOldRows, "FULL")
 }
 
+// wantedIdentity is the setting that a target gets for a definition.
+func wantedIdentity(table *lcr.Table) string {
+	return when(!table.FullOldRows || logsFullRows(table), replicaIdentity(table))
+}
+
+// changesReplicaIdentity leaves the setting alone where the user has chosen another.
 func (r *reshaping) changesReplicaIdentity() bool {
-	return replicaIdentity(r.old) != replicaIdentity(r.next) ||
-		slices.ContainsFunc(r.parts.added, func(p part) bool { return p.index.Identity })
+	old, next, first := wantedIdentity(r.Old), wantedIdentity(r.Next), replicaIdentity(&r.first.Table)
+	index := identityIndex(r.Next)
+	rebuilt := index != "" && slices.ContainsFunc(r.matchParts().dropped, func(p part) bool { return p.name == index })
+	return (old != next || rebuilt || first != replicaIdentity(&r.live.Table)) && (first == old || r.Created && first != "FULL")
 }
 
-func (r *reshaping) setReplicaIdentity() []string {
-	if identity := replicaIdentity(r.next); identity != "" && r.changesReplicaIdentity() {
-		return []string{r.alter("REPLICA IDENTITY", identity)}
+func (r *reshaping) setReplicaIdentity() {
+	identity, index := wantedIdentity(r.Next), identityIndex(r.Next)
+	held := index == "" || slices.ContainsFunc(r.live.Indexes, func(i lcr.Index) bool { return i.Name == index })
+	if identity != "" && held && identity != replicaIdentity(&r.live.Table) && r.changesReplicaIdentity() {
+		r.do(r.alter("REPLICA IDENTITY", identity))
 	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -8,95 +9,121 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
+func hasSequence(c lcr.Column) bool { return c.Sequence != lcr.Name{} }
+
 // isIdentity is false for a partition's column that draws on its root's sequence.
-func isIdentity(c lcr.Column) bool { return c.Identity != "" && c.Sequence != lcr.Name{} }
+func isIdentity(c lcr.Column) bool { return c.Identity != "" && hasSequence(c) }
 
-func isSerial(c lcr.Column) bool { return c.Identity == "" && c.Sequence != lcr.Name{} }
+func isSerial(c lcr.Column) bool { return c.Identity == "" && hasSequence(c) }
 
-// ownsAsBefore reports whether a serial column keeps its sequence throughout.
-func (r *reshaping) ownsAsBefore(c pair[lcr.Column]) bool {
-	return isSerial(c.old) && isSerial(c.next) && c.old.Sequence == c.next.Sequence && r.old.Name.Schema == r.next.Name.Schema
+func sequenceOf(c lcr.Column) lcr.Name { return c.Sequence }
+
+// sequenceNeed returns the sequence of that name among a table's needs.
+func sequenceNeed(table *lcr.Table, name lcr.Name) lcr.Object {
+	return find(table.Needs, func(o lcr.Object) bool {
+		return o.Kind == lcr.ObjectSequence && o.Schema == name.Schema && o.Name == name.Table
+	})
 }
 
-// released lists the sequences that their serial columns give up.
-func (r *reshaping) released() []lcr.Name {
-	var sequences []lcr.Name
-	for _, old := range serialColumns(r.old) {
-		if !slices.ContainsFunc(r.columns.kept, func(c pair[lcr.Column]) bool { return c.old.Name == old.Name && r.ownsAsBefore(c) }) {
-			sequences = append(sequences, old.Sequence)
-		}
-	}
-	return sequences
+func sequenceClaim(table *lcr.Table, c lcr.Column) Claim {
+	return Claim{Name: c.Sequence, Sequence: sequenceNeed(table, c.Sequence).ID}
 }
 
-// releaseSequences keeps sequences from going along with a dropped column or a moved table.
-func (r *reshaping) releaseSequences() []string {
-	var statements []string
-	for _, sequence := range r.released() {
-		statements = append(statements, ownSequence(sequence, "NONE"))
+// keepsSequence reports whether the sequence that a column owns on the target is the one that it is to own.
+func (r *reshaping) keepsSequence(c column) bool {
+	if isSerial(c.live) && isSerial(c.next) {
+		return c.live.Sequence == c.next.Sequence || sequenceNeed(r.Old, c.old.Sequence).ID == sequenceNeed(r.Next, c.next.Sequence).ID
 	}
-	return statements
+	return isIdentity(c.live) && isIdentity(c.next)
 }
 
-// replaceSequences drops the sequences that nothing uses any more, and makes
-// those whose names an identity column held when ProvideNeeds ran.
-func (r *reshaping) replaceSequences() []string {
-	needed := map[lcr.Name][]string{}
-	for _, object := range r.next.Needs {
-		if object.Kind == lcr.ObjectSequence {
-			needed[lcr.Name{Schema: object.Schema, Table: object.Name}] = object.Statements
+// releaseSequences keeps a sequence from going along with a column, since another table may draw on it.
+func (r *reshaping) releaseSequences() {
+	for _, c := range r.columns {
+		if !isSerial(c.live) || !isSerial(c.old) || c.fate == keep || r.keepsSequence(c) {
+			continue
+		}
+		r.do(ownSequence(c.live.Sequence, "NONE"))
+		// Otherwise the source may still have it, and says so if not.
+		if c.fate == drop || r.Reload {
+			r.released = append(slices.Clip(r.released), c.live.Sequence)
 		}
 	}
-	var statements []string
-	for _, sequence := range r.released() {
-		if _, ok := needed[sequence]; !ok {
-			statements = append(statements, tolerate("DROP SEQUENCE IF EXISTS "+session.Table(sequence), "dependent_objects_still_exist"))
-		}
-	}
-	for _, c := range r.old.Columns {
-		if isIdentity(c) && !slices.ContainsFunc(r.next.Columns, func(n lcr.Column) bool { return isIdentity(n) && n.Sequence == c.Sequence }) {
-			for _, create := range needed[c.Sequence] {
-				statements = append(statements, tolerate(create, "duplicate_table"))
-			}
-		}
-	}
-	return statements
 }
 
-func (r *reshaping) settleSequences() []string {
-	var statements []string
-	for _, c := range r.bareColumns() {
+func (r *reshaping) dropSequences() {
+	for _, sequence := range r.released {
+		if sequenceNeed(r.Next, sequence).Name == "" {
+			r.try("DROP SEQUENCE " + session.Table(sequence))
+		}
+	}
+}
+
+// getsSequence reports whether a column's sequence is to be made, or renamed.
+func (r *reshaping) getsSequence(c column) bool {
+	if !hasSequence(c.next) || c.live.Sequence == c.next.Sequence {
+		return false
+	}
+	// A user's column that has none gets none for a mere change of name.
+	return c.fate == add || due(r, c, sequenceOf) && (r.Created || hasSequence(c.first) || !hasSequence(c.old))
+}
+
+func (r *reshaping) claimsOfSequences() (claims []Claim) {
+	for _, c := range r.columns {
+		if r.getsSequence(c) {
+			claims = append(claims, sequenceClaim(r.Next, c.next))
+		}
+	}
+	return claims
+}
+
+// renameSequences relies on an owned sequence being in its table's schema.
+func (r *reshaping) renameSequences() {
+	for _, c := range r.columns {
+		if r.getsSequence(c) && r.keepsSequence(c) {
+			// If it was made anew for another table that draws on it, settleSequences takes that one.
+			r.try(words("ALTER SEQUENCE", session.Table(c.live.Sequence), "RENAME TO", session.Identifier(c.next.Sequence.Table)),
+				when(isSerial(c.live), ownSequence(c.live.Sequence, "NONE")))
+		}
+	}
+}
+
+var sequenceType = regexp.MustCompile(` AS (?:smallint|integer|bigint) INCREMENT [^"]*$`)
+
+// sequenceOptions are a column's, as ALTER SEQUENCE takes them. Only the statement that creates a serial's has its type.
+func sequenceOptions(table *lcr.Table, c lcr.Column) string {
+	options := c.SequenceOptions
+	if typed := sequenceType.FindString(script(sequenceNeed(table, c.Sequence).Statements)); typed != "" {
+		options = typed
+	}
+	return words(options, when(!strings.HasSuffix(options, "CYCLE"), "NO CYCLE"))
+}
+
+func (r *reshaping) settleSequences() {
+	for _, c := range r.columns {
 		switch {
-		case isSerial(c.next) && !r.ownsAsBefore(c):
-			statements = append(statements, ownSequence(c.next.Sequence, session.Identifier(r.next.Name.Schema, r.next.Name.Table, c.next.Name)))
-		case isSerial(c.next) && c.old.SequenceOptions != c.next.SequenceOptions:
-			// The widest type has room for any limits.
-			statements = append(statements, words("ALTER SEQUENCE", session.Table(c.next.Sequence), "AS bigint", sequenceOptions(c.next)))
-		case isIdentity(c.next) && isIdentity(c.old):
-			statements = append(statements, r.changeIdentity(c)...)
-		case isIdentity(c.next) && c.old.Name != "":
-			statements = append(statements, r.alter(onColumn(c.next, "ADD", identityClause(c.next))))
+		case !c.onTarget() || !hasSequence(c.next):
+		case isSerial(c.next) && r.getsSequence(c) && !isIdentity(c.live):
+			r.provide(false)
+			r.do(ownSequence(c.next.Sequence, session.Identifier(r.Next.Name.Schema, r.Next.Name.Table, c.live.Name)))
+		case isIdentity(c.next) && r.getsSequence(c) && !isIdentity(c.live):
+			if c.live.NotNull || !r.Lagging {
+				r.do(r.alter(onColumn(c, "ADD", identityClause(c.next))))
+			}
+		case r.keepsSequence(c):
+			r.adjustSequence(c)
 		}
 	}
-	return statements
 }
 
-func (r *reshaping) changeIdentity(c pair[lcr.Column]) []string {
-	var statements []string
-	// The sequence has followed its table to the new schema.
-	sequence := func(c lcr.Column) string { return session.Identifier(r.next.Name.Schema, c.Sequence.Table) }
-	if c.old.Sequence.Table != c.next.Sequence.Table {
-		statements = append(statements, words("ALTER SEQUENCE IF EXISTS", sequence(c.old), "RENAME TO", session.Identifier(c.next.Sequence.Table)))
+func (r *reshaping) adjustSequence(c column) {
+	options := sequenceOptions(r.Next, c.next)
+	if due(r, c, func(c lcr.Column) string { return c.SequenceOptions }) || isSerial(c.old) && sequenceOptions(r.Old, c.old) != options {
+		// Its value may lie outside the new limits until the source's next one comes.
+		statement := words("ALTER SEQUENCE", session.Table(c.live.Sequence), options)
+		r.try(statement, statement+" RESTART")
 	}
-	if c.old.SequenceOptions != c.next.SequenceOptions {
-		statements = append(statements, words("ALTER SEQUENCE", sequence(c.next), sequenceOptions(c.next)))
+	if due(r, c, func(c lcr.Column) lcr.Identity { return c.Identity }) {
+		r.do(r.alter(onColumn(c, "SET GENERATED", strings.ToUpper(string(c.next.Identity)))))
 	}
-	if c.old.Identity != c.next.Identity {
-		statements = append(statements, r.alter(onColumn(c.next, "SET GENERATED", strings.ToUpper(string(c.next.Identity)))))
-	}
-	return statements
-}
-
-func sequenceOptions(c lcr.Column) string {
-	return words(c.SequenceOptions, when(!strings.HasSuffix(c.SequenceOptions, "CYCLE"), "NO CYCLE"))
 }

@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	stateNoPrivilege    = "42501"
-	stateDuplicateTable = "42P07"
+	stateNoPrivilege     = "42501"
+	stateDuplicateTable  = "42P07"
+	stateDuplicateObject = "42710"
 )
 
-// Create makes an empty table that is ready for COPY of its Written columns,
-// after whatever it needs that the target lacks. What exists is left alone, but
-// the table itself must not exist. Calls must not overlap.
-func Create(ctx context.Context, tx pgx.Tx, table *lcr.Table) error {
-	b := builder{conn: tx.Conn()}
+// Create makes an empty table that is ready for COPY of its Written columns, or a whole
+// partitioned table, after whatever it needs that the target lacks. What exists is left
+// alone, but the table itself must not exist. conn must be in a transaction.
+func Create(ctx context.Context, conn *pgx.Conn, table *lcr.Table) error {
+	b := builder{conn: conn}
 	if err := b.findExisting(ctx, table); err != nil {
 		return fmt.Errorf("look for what %s needs: %w", table.Name, err)
 	}
@@ -29,21 +30,11 @@ func Create(ctx context.Context, tx pgx.Tx, table *lcr.Table) error {
 		if b.existing[keyOf(asObject(ancestor.Name))] {
 			continue
 		}
-		// Nothing is attached to it yet, so its indexes cost nothing.
-		if err := b.build(ctx, &ancestor, slices.Concat(IndexStatements(&ancestor), FinishStatements(&ancestor))); err != nil {
+		if err := b.build(ctx, &ancestor); err != nil {
 			return err
 		}
 	}
-	return b.build(ctx, table, nil)
-}
-
-// Drop removes a table that Create made and Link has not yet seen, so that its
-// load can start again. What the table needed stays.
-func Drop(ctx context.Context, tx pgx.Tx, table *lcr.Table) error {
-	if err := run(ctx, tx.Conn(), dropTable(table)...); err != nil {
-		return fmt.Errorf("drop the half-loaded table %s: %w", table.Name, err)
-	}
-	return nil
+	return b.build(ctx, table)
 }
 
 // objectKey is what an object shares with its counterpart in another database.
@@ -85,8 +76,8 @@ func (b *builder) findExisting(ctx context.Context, table *lcr.Table) error {
 	})
 }
 
-// build creates one table with its needs, then runs the further statements.
-func (b *builder) build(ctx context.Context, table *lcr.Table, further []string) error {
+// build creates one table with its needs.
+func (b *builder) build(ctx context.Context, table *lcr.Table) error {
 	self := asObject(table.Name)
 	if err := b.provide(ctx, table, false); err != nil {
 		return err
@@ -98,7 +89,12 @@ func (b *builder) build(ctx context.Context, table *lcr.Table, further []string)
 	if err := b.provide(ctx, table, true); err != nil {
 		return err
 	}
-	return explain(run(ctx, b.conn, append(completeTable(table), further...)...), self, table.Name)
+	statements := completeTable(table)
+	if table.PartitionKey != "" {
+		// Nothing is attached to it yet, so its indexes cost nothing.
+		statements = slices.Concat(statements, IndexStatements(table), FinishStatements(table))
+	}
+	return explain(run(ctx, b.conn, statements...), self, table.Name)
 }
 
 // provide creates the table's missing needs: the late ones, or the others.
@@ -151,7 +147,7 @@ func explain(err error, object lcr.Object, table lcr.Name) error {
 		remedy = "have a superuser run " + object.Statements[0] + " there"
 	case state == stateNoPrivilege:
 		remedy = "grant the target's role CREATE on the database and the schema"
-	case state == stateDuplicateTable:
+	case state == stateDuplicateTable, state == stateDuplicateObject:
 		remedy = "rename or drop what has that name there"
 	case object.Kind == lcr.ObjectExtension:
 		remedy = "install the extension's files on the target's server"

@@ -55,15 +55,11 @@ func describe(c catalog, g *graph, ids []lcr.TableID) ([]lcr.Table, error) {
 // Survey returns a target's tables as they are now, partitioned ones included, in the order of ids
 // and leaving out any that do not exist. They have no Needs. conn must be in a transaction.
 func Survey(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr.Table, error) {
-	const setPath = "SELECT pg_catalog.current_setting('search_path'), pg_catalog.set_config('search_path', $1, true)"
-	var path string
-	if err := conn.QueryRow(ctx, setPath, "").Scan(&path, nil); err != nil {
-		return nil, err
-	}
-	relations, err := readRelations(liveCatalog(ctx, conn), ids)
-	if err == nil {
-		_, err = conn.Exec(ctx, setPath, path)
-	}
+	var relations map[lcr.TableID]*relation
+	err := qualified(ctx, conn, func() (err error) {
+		relations, err = readRelations(liveCatalog(ctx, conn), ids)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("read the target's table definitions: %w", err)
 	}

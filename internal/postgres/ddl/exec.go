@@ -15,14 +15,18 @@ func run(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 	if len(statements) == 0 {
 		return nil
 	}
-	return conn.PgConn().Exec(ctx, strings.Join(statements, ";\n")).Close()
+	return conn.PgConn().Exec(ctx, script(statements)).Close()
 }
 
 // attempt is run under a savepoint. After a refusal that trying again cannot
 // mend, the transaction is as it was; after err it is lost.
 func attempt(ctx context.Context, conn *pgx.Conn, statements ...string) (refusal, err error) {
 	const savepoint = "SAVEPOINT millrace_ddl"
-	err = run(ctx, conn, savepoint, strings.Join(statements, ";\n"), "RELEASE "+savepoint)
+	// On its own, because a script with a syntax error fails before its first statement runs.
+	if err := run(ctx, conn, savepoint); err != nil {
+		return nil, err
+	}
+	err = run(ctx, conn, script(statements), "RELEASE "+savepoint)
 	if !isRefusal(err) {
 		return nil, err
 	}
@@ -30,3 +34,21 @@ func attempt(ctx context.Context, conn *pgx.Conn, statements ...string) (refusal
 }
 
 func isRefusal(err error) bool { return session.State(err) != "" && retry.IsFinal(err) }
+
+func script(statements []string) string { return strings.Join(statements, ";\n") }
+
+// qualified has the server print every name with its schema while read runs.
+func qualified(ctx context.Context, conn *pgx.Conn, read func() error) error {
+	const setPath = "SELECT pg_catalog.current_setting('search_path'), pg_catalog.set_config('search_path', $1, true)"
+	var path string
+	if err := conn.QueryRow(ctx, setPath, "").Scan(&path, nil); err != nil {
+		return err
+	}
+	if err := read(); err != nil {
+		return err
+	}
+	_, err := conn.Exec(ctx, setPath, path)
+	return err
+}
+
+func do(block string) string { return "DO " + session.Literal(block) }

@@ -46,8 +46,12 @@ func (l *linker) findExisting(ctx context.Context) error {
 		valid bool
 	)
 	l.valid = map[link]bool{}
+	tables := l.plan.tables()
+	if len(tables) == 0 {
+		return nil
+	}
 	fields := []any{&k.table.Schema, &k.table.Table, &k.parent.Schema, &k.parent.Table, &k.foreignKey, &valid}
-	return eachRow(ctx, l.conn, linksQuery, nil, fields, func() { l.valid[k] = valid })
+	return eachRow(ctx, l.conn, linksQuery, []any{tables}, fields, func() { l.valid[k] = valid })
 }
 
 // attachPartitions relies on the server to pair each index of a parent with the partition's like one.

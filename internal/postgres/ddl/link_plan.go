@@ -78,6 +78,20 @@ func planLinks(all []lcr.Table, fresh []lcr.TableID) linkPlan {
 	return plan
 }
 
+// tables lists those that hold the links, quoted.
+func (p *linkPlan) tables() (names []string) {
+	for _, a := range p.attachments {
+		names = append(names, session.Table(a.table))
+	}
+	for _, k := range p.inheritances {
+		names = append(names, session.Table(k.table))
+	}
+	for _, key := range p.foreignKeys {
+		names = append(names, session.Table(key.table))
+	}
+	return names
+}
+
 func (p *linkPlan) attach(table *lcr.Table, ancestors []*lcr.Table) {
 	if len(ancestors) == 0 {
 		return

@@ -12,12 +12,17 @@ import (
 )
 
 // ProvideNeeds creates what a definition uses and the target lacks, enum labels
-// included, ahead of Alter. A new label cannot be used until tx has committed.
-// Calls must not overlap with each other or with Create.
-func ProvideNeeds(ctx context.Context, tx pgx.Tx, table *lcr.Table) error {
-	b := builder{conn: tx.Conn()}
+// included. A new label cannot be used until the open transaction has committed.
+// It leaves out the sequences that the table owns, which it may have under other names.
+func ProvideNeeds(ctx context.Context, conn *pgx.Conn, table *lcr.Table) error {
+	b := builder{conn: conn}
 	if err := b.findExisting(ctx, table); err != nil {
 		return fmt.Errorf("look for what %s needs: %w", table.Name, err)
+	}
+	for _, t := range lineage(table) {
+		for _, c := range serialColumns(t) {
+			b.existing[keyOf(lcr.Object{Kind: lcr.ObjectSequence, Schema: c.Sequence.Schema, Name: c.Sequence.Table})] = true
+		}
 	}
 	for _, t := range slices.Backward(lineage(table)) {
 		// Labels come first, since a new domain or function may use one.

@@ -93,22 +93,6 @@ func completeTable(table *lcr.Table) []string {
 // target's log. Without one, a target that is published in turn needs it.
 func logsFullRows(table *lcr.Table) bool { return table.FullOldRows && len(table.Key) == 0 }
 
-// dropTable undoes createTable and completeTable.
-func dropTable(table *lcr.Table) []string {
-	var statements []string
-	// Other tables may draw on these sequences, so they stay.
-	for _, column := range serialColumns(table) {
-		statements = append(statements, ownSequence(column.Sequence, "NONE"))
-	}
-	// Such a function and the table each hold the other in place.
-	for _, object := range table.Needs {
-		if object.Late && object.Kind == lcr.ObjectFunction {
-			statements = append(statements, "DROP ROUTINE IF EXISTS "+session.Identifier(object.Schema, object.Name)+"("+object.Arguments+") CASCADE")
-		}
-	}
-	return append(statements, "DROP TABLE IF EXISTS "+session.Table(table.Name))
-}
-
 // serialColumns are those that own a sequence which exists apart from them.
 func serialColumns(table *lcr.Table) []lcr.Column {
 	return slices.DeleteFunc(slices.Clone(table.Columns), func(column lcr.Column) bool { return !isSerial(column) })

@@ -37,6 +37,8 @@ type Target struct {
 	URL, Site string
 	// Pipeline and From, the source's site, name the route.
 	Pipeline, From string
+	// Keep has a reload leave the columns that the source has dropped.
+	Keep bool
 }
 
 func (t *Target) route() string { return t.Pipeline + "." + t.From }

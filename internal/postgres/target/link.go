@@ -2,12 +2,17 @@ package target
 
 import (
 	"context"
+	_ "embed"
+	"fmt"
+	"slices"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
+	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
 func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
@@ -35,9 +40,73 @@ func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
 			return err
 		}
 	}
-	warnings, err := ddl.Link(ctx, w.conn, definitions, created)
+	childless, err := w.childlessParents(ctx)
+	if err != nil {
+		return err
+	}
+	return withDetail(w.patiently(ctx, func() error { return w.link(ctx, append(definitions, childless...), created) }))
+}
+
+// link is ddl.Link, with its warnings logged.
+func (w *writer) link(ctx context.Context, all []lcr.Table, fresh []lcr.TableID) error {
+	if err := w.assimilate(ctx, all, fresh); err != nil {
+		return err
+	}
+	warnings, err := ddl.Link(ctx, w.conn, all, fresh)
 	for _, warning := range warnings {
 		zerolog.Ctx(ctx).Warn().Msg(warning)
 	}
-	return withDetail(err)
+	return err
+}
+
+// attach joins tables to the partitioned tables above them, and does none of the rest of link.
+func (w *writer) attach(ctx context.Context, tables []lcr.Table) error {
+	bare := func(t lcr.Table) lcr.Table { return lcr.Table{ID: t.ID, Name: t.Name, Bound: t.Bound} }
+	var all []lcr.Table
+	for _, table := range tables {
+		place := bare(table)
+		for _, ancestor := range table.Ancestors {
+			place.Ancestors = append(place.Ancestors, bare(ancestor))
+		}
+		all = append(all, place)
+	}
+	return w.link(ctx, all, idsOf(all))
+}
+
+func idsOf(tables []lcr.Table) (ids []lcr.TableID) {
+	for _, table := range tables {
+		ids = append(ids, table.ID)
+	}
+	return ids
+}
+
+//go:embed queries/assimilate.sql
+var assimilateQuery string
+
+// assimilate gives each fresh table what its parents have beyond the source's definition, and must find in a child.
+func (w *writer) assimilate(ctx context.Context, all []lcr.Table, fresh []lcr.TableID) error {
+	for _, table := range all {
+		if len(table.Ancestors)+len(table.Inherits) == 0 || !slices.Contains(fresh, table.ID) {
+			continue
+		}
+		var pairs [][2]lcr.Name
+		for _, parent := range table.Inherits {
+			pairs = append(pairs, [2]lcr.Name{table.Name, parent})
+		}
+		child := table.Name
+		for _, ancestor := range table.Ancestors {
+			pairs, child = append(pairs, [2]lcr.Name{child, ancestor.Name}), ancestor.Name
+		}
+		for _, pair := range slices.Backward(pairs) {
+			rows, _ := w.conn.Query(ctx, assimilateQuery, w.route(), session.Table(pair[0]), session.Table(pair[1]))
+			statements, err := pgx.CollectRows(rows, pgx.RowTo[string])
+			if err == nil {
+				err = w.execAll(ctx, statements...)
+			}
+			if err != nil {
+				return fmt.Errorf("give %s what %s has on the target: %w", pair[0], pair[1], err)
+			}
+		}
+	}
+	return nil
 }

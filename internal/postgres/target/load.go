@@ -30,42 +30,96 @@ func (w *writer) Provide(ctx context.Context, table *apply.Table, mayCreate bool
 	if err := w.undoLoad(ctx, table); err != nil {
 		return err
 	}
-	if staged(table) && table.Shape != nil {
+	if table.Filled && !table.Bare && table.Shape != nil {
 		return w.stage(ctx, table)
 	}
-	shape := table.Incoming.Shape
-	exists, err := w.admit(ctx, shape, table.ID)
-	switch {
-	case err != nil:
-	case exists && !table.Bare && !table.Filled:
-		err = requireEmpty(ctx, w.conn, shape.Name)
-	case !exists && !mayCreate:
-		err = retry.Stopf("the target has no table %s, and `instantiate: data` creates none: create it, or leave it out of the route", shape.Name)
-	case !exists:
-		err = w.create(ctx, shape)
-	}
-	if err != nil {
+	// The setting tells a pipeline that reads this database that the table is being loaded.
+	if err := w.exec(ctx, "SET LOCAL millrace.loading = 'on'"); err != nil {
 		return err
 	}
-	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && (table.Bare || table.Filled)
-	if err := w.saveWhole(ctx, table); err != nil || !staged(table) {
+	if err := w.patiently(ctx, func() error { return w.newEstate(w.Keep).provide(ctx, table, mayCreate) }); err != nil {
+		return err
+	}
+	if err := w.exec(ctx, "SET LOCAL millrace.loading = ''"); err != nil || !staged(table) {
 		return err
 	}
 	return w.stage(ctx, table)
 }
 
-// create first gives an enum that is left from an earlier copy its new labels.
-func (w *writer) create(ctx context.Context, shape *lcr.Table) error {
+// provide finds or creates the table for a first load. A Hidden one that the target lacks gets only what it needs.
+func (e *estate) provide(ctx context.Context, table *apply.Table, mayCreate bool) error {
+	shape := table.Incoming.Shape
+	exists, err := e.find(ctx, table, mayCreate && !table.Filled)
+	switch {
+	case err != nil:
+	case exists && !table.Bare && !table.Filled:
+		err = requireEmpty(ctx, e.conn, shape.Name)
+	case !exists && !mayCreate:
+		err = retry.Stopf("the target has no table %s, and `instantiate: data` creates none: create it, or leave it out of the route", shape.Name)
+	case !exists && table.Hidden && !table.Bare:
+		table.Form, table.Created, table.Filled = apply.Form{}, false, false
+		if err := ddl.ProvideNeeds(ctx, e.conn, shape); err != nil {
+			return err
+		}
+		return e.exec(ctx, "UPDATE millrace.tables SET (relation, created, definition, shape) = (NULL, false, NULL, NULL) WHERE route = $1 AND table_id = $2",
+			e.route(), table.ID)
+	case !exists:
+		err = e.create(ctx, table.Incoming)
+	}
+	if err == nil && exists {
+		_, err = e.provideParents(ctx, parentsOf(table.Incoming), false)
+	}
+	if err != nil {
+		return err
+	}
+	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && (table.Bare || table.Filled)
+	return e.saveWhole(ctx, table)
+}
+
+// find is admit for a table that has no place yet. With clearing, what the route has left under its name is moved aside first.
+func (e *estate) find(ctx context.Context, table *apply.Table, clearing bool) (exists bool, err error) {
+	claim := ddl.Claim{Name: table.Incoming.Shape.Name}
+	found, err := e.holders(ctx, claim)
+	if err != nil || len(found) == 0 {
+		return false, err
+	}
+	held, err := e.holdingOf(ctx, found[0].Table)
+	// Whether a table that is selected again may lose its earlier rows is for the user to say.
+	if again := held.ID == table.ID && (held.State != heldAsLeftover || !table.Hidden); err == nil && clearing && !again {
+		_, err = e.clear(ctx, claim)
+	}
+	if err != nil {
+		return false, err
+	}
+	return e.admit(ctx, table.Incoming.Shape, table.ID)
+}
+
+// create makes a table that is ready for its rows, and the partitioned tables above it.
+func (e *estate) create(ctx context.Context, form apply.Form) error {
+	if err := e.catchUpParents(ctx, form); err != nil {
+		return err
+	}
+	if _, err := e.provideParents(ctx, parentsOf(form), true); err != nil {
+		return err
+	}
+	return e.build(ctx, form.Shape)
+}
+
+// build first gives an enum that is left from an earlier copy its new labels.
+func (e *estate) build(ctx context.Context, shape *lcr.Table) error {
+	if err := e.MakeWay(ctx, ddl.Claims(shape)); err != nil {
+		return err
+	}
 	if slices.ContainsFunc(shape.Needs, func(need lcr.Object) bool { return need.Kind == lcr.ObjectEnum }) {
-		if err := ddl.ProvideNeeds(ctx, w.tx, shape); err != nil {
+		if err := ddl.ProvideNeeds(ctx, e.conn, shape); err != nil {
 			return err
 		}
 	}
-	return ddl.Create(ctx, w.tx, shape)
+	return ddl.Create(ctx, e.conn, shape)
 }
 
 func (w *writer) Adopt(ctx context.Context, table *apply.Table) error {
-	if err := w.exec(ctx, "DROP TABLE IF EXISTS "+session.Table(w.stagingName(table))); err != nil {
+	if err := w.dropStaging(ctx, table); err != nil {
 		return err
 	}
 	if exists, err := w.admit(ctx, table.Shape, table.ID); err != nil {
@@ -73,6 +127,9 @@ func (w *writer) Adopt(ctx context.Context, table *apply.Table) error {
 	} else if !exists {
 		return retry.Stopf("the target has no table %s to start from: restore it there, or have it loaded with `millrace instantiate %s`",
 			table.Shape.Name, table.Name)
+	}
+	if _, err := w.newEstate(w.Keep).provideParents(ctx, parentsOf(table.Form), false); err != nil {
+		return err
 	}
 	return w.saveWhole(ctx, table)
 }
@@ -116,22 +173,48 @@ func requireEmpty(ctx context.Context, conn *pgx.Conn, name lcr.Name) error {
 
 // undoLoad removes what an unfinished load has put in the target.
 func (w *writer) undoLoad(ctx context.Context, table *apply.Table) error {
-	switch {
-	case table.Filled:
-		return w.exec(ctx, "DROP TABLE IF EXISTS "+session.Table(w.stagingName(table)))
-	case table.Shape == nil || table.Missing:
-		return nil
-	case table.Created:
-		return ddl.Drop(ctx, w.tx, table.Shape)
+	if err := w.dropStaging(ctx, table); err != nil || table.Missing {
+		return err
 	}
-	return w.empty(ctx, table.Shape.Name)
+	// The caller's copy may be older than what a load has stored since.
+	var relation ddl.OID
+	var created bool
+	err := w.conn.QueryRow(ctx, `SELECT c.oid::int8, created FROM millrace.tables JOIN pg_class c ON c.oid = relation
+		WHERE route = $1 AND table_id = $2 AND NOT filled`, w.route(), table.ID).Scan(&relation, &created)
+	if errors.Is(err, pgx.ErrNoRows) || err == nil && table.Filled {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return w.patiently(ctx, func() error {
+		if created {
+			// Other tables may draw on its sequences, so they stay.
+			return ddl.Drop(ctx, w.conn, w.newEstate(w.Keep), []ddl.OID{relation}, true)
+		}
+		name, _, err := w.whereabouts(ctx, relation)
+		if err != nil {
+			return err
+		}
+		return w.empty(ctx, name)
+	})
 }
 
 func (w *writer) Forget(ctx context.Context, table *apply.Table) error {
-	if err := w.exec(ctx, "DELETE FROM millrace.tables WHERE route = $1 AND table_id = $2", w.route(), table.ID); err != nil {
+	if err := w.undoLoad(ctx, table); err != nil {
+		return fmt.Errorf("undo the load of %s: %w", table.Name, err)
+	}
+	relation, err := w.relationOf(ctx, table)
+	if err == nil && relation != 0 && table.Created && !table.Missing {
+		err = w.letGo(ctx, relation)
+	}
+	if err != nil {
 		return err
 	}
-	return w.undoLoad(ctx, table)
+	return w.forgetState(ctx, table)
+}
+
+func (w *writer) forgetState(ctx context.Context, table *apply.Table) error {
+	return w.exec(ctx, "DELETE FROM millrace.tables WHERE route = $1 AND table_id = $2", w.route(), table.ID)
 }
 
 func (w *writer) Copy(ctx context.Context, table *apply.Table, chunk *lcr.Chunk) error {
@@ -167,11 +250,20 @@ func (w *writer) buildIndex(ctx context.Context, statement string) error {
 }
 
 func (w *writer) Finish(ctx context.Context, table *apply.Table) error {
-	if staged(table) {
+	switch {
+	case unborn(table):
+		return withDetail(w.unveil(ctx, table))
+	case staged(table):
 		return withDetail(w.replace(ctx, table))
-	}
-	if statements := ddl.FinishStatements(table.Shape); table.Created && !table.Filled && len(statements) > 0 {
-		return withDetail(w.exec(ctx, strings.Join(statements, ";\n")))
+	case table.Created && !table.Filled:
+		return withDetail(w.execAll(ctx, ddl.FinishStatements(table.Shape)...))
 	}
 	return nil
+}
+
+func (w *writer) execAll(ctx context.Context, statements ...string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	return w.exec(ctx, strings.Join(statements, ";\n"))
 }

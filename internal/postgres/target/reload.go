@@ -3,11 +3,10 @@ package target
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/fold"
@@ -20,127 +19,144 @@ import (
 // A table that readers rely on is reloaded through a staging table, whose rows then replace
 // its own in one commit. It stays the same table, so views, grants and foreign keys survive.
 
-func staged(table *apply.Table) bool { return table.Filled && !table.Bare }
-
-func (t *Target) stagingPrefix() string { return fmt.Sprintf("load_%x_", t.workLock()) }
-
-func (t *Target) stagingName(table *apply.Table) lcr.Name {
-	return lcr.Name{Schema: "millrace", Table: fmt.Sprint(t.stagingPrefix(), table.ID)}
-}
-
-// reshaping returns what turns the table's shape into the incoming one. A user's table is the user's to alter.
-func reshaping(table *apply.Table) (before, after []string, err error) {
-	if !table.Created {
-		return nil, nil, nil
-	}
-	return ddl.Alter(table.Shape, table.Incoming.Shape)
-}
-
-func (w *writer) stage(ctx context.Context, table *apply.Table) error {
-	incoming := table.Incoming.Shape
-	before, after, err := reshaping(table)
-	if err != nil {
-		return err
-	}
-	if incoming.Name != table.Shape.Name {
-		var taken bool
-		if err := w.conn.QueryRow(ctx, "SELECT to_regclass($1) IS NOT NULL", session.Table(incoming.Name)).Scan(&taken); err != nil {
-			return err
-		} else if taken {
-			return retry.Stopf("the rules move the target's table %s to %s, which exists: "+
-				"if another rule moves that one away, make that change first, by itself; otherwise choose another name", table.Shape.Name, incoming.Name)
-		}
-	}
-	if table.Created {
-		if err := ddl.ProvideNeeds(ctx, w.tx, incoming); err != nil {
-			return err
-		}
-	}
-	var columns []string
-	if len(before)+len(after) > 0 {
-		for _, column := range incoming.Written() {
-			columns = append(columns, session.Identifier(column.Name)+" "+column.Type)
-		}
-	} else {
-		s, err := readShape(ctx, w.conn, fold.NewTable(incoming))
-		if err != nil {
-			return err
-		}
-		for _, column := range s.columns {
-			columns = append(columns, column.quoted+" "+column.Type)
-		}
-	}
-	// It needs no log: a load that a crash interrupts starts again anyway.
-	create := "CREATE UNLOGGED TABLE " + session.Table(w.stagingName(table)) + " (" + strings.Join(columns, ", ") + ")"
-	if err := w.exec(ctx, create); err != nil {
-		return err
-	}
-	return w.Save(ctx, table)
+// reloading is one table's replacement.
+type reloading struct {
+	*estate
+	table    *apply.Table
+	relation ddl.OID
+	stash    *stash
 }
 
 func (w *writer) replace(ctx context.Context, table *apply.Table) error {
-	incoming, staging := fold.NewTable(table.Incoming.Shape), session.Table(w.stagingName(table))
-	before, after, err := reshaping(table)
-	if err != nil {
-		return err
-	}
 	if err := w.exec(ctx, "SET LOCAL work_mem = '64MB'"); err != nil {
 		return err
 	}
-	if len(before) > 0 {
-		if err := w.lockOut(ctx, table.Shape.Name); err != nil {
-			return err
-		}
-	}
-	// A column that is no longer written must lose its values too.
-	sameColumns := session.Columns(table.Shape.Written()) == session.Columns(incoming.Written)
-	var statements []string
-	s := &shape{Table: incoming, name: session.Table(incoming.Name)}
-	fill := fmt.Sprintf("%s SELECT * FROM %s s", s.insertInto(), staging)
-	if len(before)+len(after) > 0 || !sameColumns || len(incoming.Key) == 0 {
-		statements = append(append([]string{"DELETE FROM ONLY " + session.Table(table.Shape.Name)}, before...), fill)
-	} else {
-		if s, err = readShape(ctx, w.conn, incoming); err != nil {
-			return err
-		}
-		// Most rows of a reload are usually right already, and stay untouched.
-		sameKey, sameRow := s.likeness()
-		statements = []string{
-			fmt.Sprintf("DELETE FROM ONLY %s t WHERE NOT EXISTS (SELECT FROM %s s WHERE %s AND %s)", s.name, staging, sameKey, sameRow),
-			fmt.Sprintf("%s WHERE NOT EXISTS (SELECT FROM ONLY %s t WHERE %s)", fill, s.name, sameKey),
-		}
-	}
-	statements = append(append(statements, after...), "DROP TABLE "+staging)
-	if err := w.exec(ctx, strings.Join(statements, ";\n")); len(before) > 0 && retry.IsFinal(err) {
-		return fmt.Errorf("the table cannot take its new definition, and keeps its old rows: drop what is in the way, "+
-			"or the table itself, and start again: %w", err)
-	} else if err != nil {
+	relation, err := w.relationOf(ctx, table)
+	if err != nil {
 		return err
 	}
-	if table.Rules != "" {
-		if err := w.refreshViews(ctx, incoming.Name); err != nil {
-			return err
-		}
+	if relation == 0 {
+		return fmt.Errorf("someone has dropped the target's table %s during its load", table.Shape.Name)
+	}
+	r := &reloading{estate: w.newEstate(w.Keep), table: table, relation: relation}
+	filled, err := r.reshape(ctx)
+	if retry.IsFinal(err) {
+		return fmt.Errorf("the table cannot take its new definition, and keeps its old rows: drop what is in the way, "+
+			"or the table itself, and start again: %w", err)
+	}
+	if err == nil && !filled {
+		err = r.exchangeRows(ctx)
+	}
+	if err == nil && table.Rules != "" {
+		err = w.refreshViews(ctx, table.Incoming.Shape.Name)
+	}
+	if err == nil {
+		err = w.dropStaging(ctx, table)
+	}
+	if err != nil {
+		return err
 	}
 	table.Form = table.Incoming
 	return w.saveWhole(ctx, table)
 }
 
-// lockOut takes a table for itself, in short tries: new readers would queue behind one long wait.
-func (w *writer) lockOut(ctx context.Context, table lcr.Name) error {
-	const lockNotAvailable = "55P03"
-	warned := false
-	return retry.Until(ctx, time.Second, func() (bool, error) {
-		err := w.exec(ctx, "SAVEPOINT lock; SET LOCAL lock_timeout = 250; LOCK ONLY "+session.Table(table)+"; SET LOCAL lock_timeout = 0; RELEASE lock")
-		if session.State(err) != lockNotAvailable {
-			return true, err
+// reshapes reports whether a reload may have to alter the table. What rules ask of a user's table is the user's to do.
+func reshapes(table *apply.Table) bool {
+	if !table.Created {
+		return !alike(table.Definition, table.Incoming.Definition)
+	}
+	// Rows that break a NOT VALID check cannot be loaded past it.
+	return !alike(table.Shape, table.Incoming.Shape) ||
+		slices.ContainsFunc(table.Shape.Constraints, func(c lcr.Constraint) bool { return c.NotValid && c.Kind != lcr.ConstraintForeignKey })
+}
+
+// reshape gives the table its new name and definition. If that takes an alteration, it replaces the rows as well.
+// The stale partitions beside it change along with it, and give way by degrees if their rows or parts cannot.
+func (r *reloading) reshape(ctx context.Context) (filled bool, err error) {
+	for _, makeRoom := range []func(context.Context, []ddl.OID) error{nil, r.emptyAll, r.setApart} {
+		f := &family{estate: r.estate, parents: parentsOf(r.table.Incoming), leaves: []apply.Alteration{{Table: r.table}}, makeRoom: makeRoom}
+		err = r.patiently(ctx, func() (err error) {
+			if _, err = r.move(ctx, r.relation, r.table.Incoming.Shape.Name, false); err != nil || !reshapes(r.table) {
+				return err
+			}
+			filled, err = f.alter(ctx, ddl.Job{Reload: true, Clear: r.clear, Fill: r.fill})
+			return err
+		})
+		if !f.lagging || !retry.IsFinal(err) || session.State(err) == "" {
+			break
 		}
-		if !warned {
-			zerolog.Ctx(ctx).Warn().Stringer("table", table).Msg("the reload must alter the table, and waits for the transactions that use it")
-			warned = true
+	}
+	return filled, err
+}
+
+func (r *reloading) emptyAll(ctx context.Context, tables []ddl.OID) error {
+	var names []lcr.Name
+	for _, table := range tables {
+		name, _, err := r.whereabouts(ctx, table)
+		if err != nil {
+			return err
 		}
-		return false, w.exec(ctx, "ROLLBACK TO lock; RELEASE lock")
-	})
+		names = append(names, name)
+	}
+	return r.empty(ctx, names...)
+}
+
+func (r *reloading) setApart(ctx context.Context, tables []ddl.OID) error {
+	if err := r.emptyAll(ctx, tables); err != nil {
+		return err
+	}
+	return ddl.Sever(ctx, r.conn, r.estate, tables)
+}
+
+// clear takes the table for itself before any long work, so that this is not lost to a reader.
+func (r *reloading) clear(ctx context.Context) error {
+	if err := r.exec(ctx, "LOCK ONLY "+r.name()); err != nil {
+		return err
+	}
+	return r.deleteRows(ctx, "")
+}
+
+func (r *reloading) name() string { return session.Table(r.table.Incoming.Shape.Name) }
+
+func (r *reloading) deleteRows(ctx context.Context, where string) (err error) {
+	if r.stash, err = r.stashKept(ctx, r.table, r.relation); err != nil {
+		return err
+	}
+	return r.exec(ctx, "DELETE FROM ONLY "+r.name()+" t "+where)
+}
+
+func (r *reloading) fill(ctx context.Context) error {
+	if err := r.fillFromStaging(ctx, r.table); err != nil {
+		return err
+	}
+	return r.stash.restore(ctx)
+}
+
+// exchangeRows replaces the rows of a table that has its new shape.
+func (r *reloading) exchangeRows(ctx context.Context) error {
+	incoming := fold.NewTable(r.table.Incoming.Shape)
+	s, err := readShape(ctx, r.conn, incoming)
+	if err != nil {
+		return err
+	}
+	// A column that is no longer written must lose its values too.
+	if len(incoming.Key) == 0 || session.Columns(r.table.Shape.Written()) != session.Columns(incoming.Written) {
+		if err := r.deleteRows(ctx, ""); err != nil {
+			return err
+		}
+		return r.fill(ctx)
+	}
+	// Most rows of a reload are usually right already, and stay untouched.
+	rows := r.stagedRows(r.table, s)
+	sameKey, sameRow := s.likeness()
+	if err := r.deleteRows(ctx, fmt.Sprintf("WHERE NOT EXISTS (SELECT FROM %s WHERE %s AND %s)", rows, sameKey, sameRow)); err != nil {
+		return err
+	}
+	err = r.exec(ctx, fmt.Sprintf("%s SELECT * FROM %s WHERE NOT EXISTS (SELECT FROM ONLY %s t WHERE %s)", s.insertInto(), rows, s.name, sameKey))
+	if err != nil {
+		return err
+	}
+	return r.stash.restore(ctx)
 }
 
 // dependentViews lists our role's populated materialized views that draw on a table or its ancestors, innermost first.

@@ -49,6 +49,7 @@ var stateTables = slices.Concat([]stateTable{
 	filled       boolean NOT NULL, -- a load replaces its rows in one commit
 	bare         boolean NOT NULL, -- it is instantiated without rows
 	by_hand      boolean NOT NULL,
+	hidden       boolean NOT NULL, -- it appears with its rows, in one commit
 	loaded_at    text NOT NULL,    -- its instantiation LSN
 	loaded_rows  bigint NOT NULL,
 	expected_rows bigint NOT NULL,
@@ -56,13 +57,15 @@ var stateTables = slices.Concat([]stateTable{
 	trail_topic  text NOT NULL,
 	trail_offset bigint NOT NULL,
 	relation     regclass,         -- a dump keeps this right, unlike an OID
+	namespace    regnamespace,
 	created      boolean NOT NULL DEFAULT false,
 	definition   jsonb,            -- at the source
 	shape        jsonb,            -- here, if rules make it differ
-	PRIMARY KEY (route, table_id)`},
+	PRIMARY KEY (route, table_id),
+	UNIQUE (relation, route)`},
 	ordersTable,
 	holdsTable,
-}, queueTables, furnishTables)
+}, estateTables, queueTables, furnishTables)
 
 func createState() (statements string) {
 	for _, table := range stateTables {
@@ -188,7 +191,6 @@ func (w *writer) Commit(ctx context.Context, p *apply.Progress, durable bool) er
 		batch.Queue("SET LOCAL synchronous_commit = on")
 	}
 	batch.Queue("COMMIT")
-	w.tx = nil
 	err := w.conn.SendBatch(ctx, &batch).Close()
 	if session.State(err) == divisionByZero {
 		return retry.Stopf("the route's row in millrace.checkpoints on site %s was deleted: restore it, or run `millrace teardown --yes`", w.Site)

@@ -13,8 +13,7 @@ import (
 type writer struct {
 	*Target
 	conn     *pgx.Conn
-	tx       pgx.Tx // the open transaction, if anything but Write began it
-	indexing bool   // the session has its memory for building indexes
+	indexing bool // the session has its memory for building indexes
 
 	shapes    map[*fold.Table]*shape
 	prepared  map[string]string // statements' names, by their text
@@ -31,7 +30,7 @@ func (w *writer) inTransaction() bool { return w.conn.PgConn().TxStatus() != 'I'
 
 func (w *writer) begin(ctx context.Context) (err error) {
 	if !w.inTransaction() {
-		w.tx, err = w.conn.Begin(ctx)
+		_, err = w.conn.Exec(ctx, "BEGIN")
 	}
 	return err
 }

@@ -1,10 +1,11 @@
--- What joins tables to each other: a parent, or a named foreign key and whether it is valid.
-SELECT n.nspname, c.relname, pn.nspname, p.relname, '', true
-FROM pg_inherits
-JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+-- What joins the tables $1 to others: a parent, or a named foreign key and whether it is valid.
+WITH wanted AS (
+    SELECT c.oid AS id, n.nspname, c.relname
+    FROM (SELECT DISTINCT to_regclass(unnest($1::text[]))) w(id)
+    JOIN pg_class c ON c.oid = w.id JOIN pg_namespace n ON n.oid = c.relnamespace)
+SELECT w.nspname, w.relname, pn.nspname, p.relname, '', true
+FROM wanted w JOIN pg_inherits ON inhrelid = id
 JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
-WHERE c.relkind IN ('r', 'p')
 UNION ALL
-SELECT n.nspname, c.relname, '', '', conname, convalidated
-FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE contype = 'f'
+SELECT nspname, relname, '', '', conname, convalidated
+FROM wanted JOIN pg_constraint ON conrelid = id WHERE contype = 'f'

@@ -1,0 +1,146 @@
+package target
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/ddl"
+	"github.com/millrace-db/millrace/internal/postgres/session"
+)
+
+// parent is a partitioned table of the target. The route follows it by the source's id, with or without partitions.
+type parent struct {
+	Relation ddl.OID // 0 if the target has none
+	Created  bool
+	Shape    *lcr.Table
+}
+
+// parentsOf returns the partitioned tables above a table, the root first, each with its own Ancestors.
+func parentsOf(form apply.Form) (parents []apply.Form) {
+	at := func(table *lcr.Table, i int) *lcr.Table {
+		ancestor := table.Ancestors[i]
+		ancestor.Ancestors = table.Ancestors[i+1:]
+		return &ancestor
+	}
+	for i := range slices.Backward(form.Shape.Ancestors) {
+		parents = append(parents, apply.Form{Definition: at(form.Definition, i), Shape: at(form.Shape, i)})
+	}
+	return parents
+}
+
+// alike compares definitions by their JSON, in which an empty list and a missing one are the same.
+func alike(a, b *lcr.Table) bool {
+	first, _ := json.Marshal(a) // Definitions always encode.
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}
+
+func (w *writer) readParent(ctx context.Context, id lcr.TableID) (p parent, err error) {
+	err = w.conn.QueryRow(ctx, `SELECT c.oid::int8, created, shape FROM millrace.parents JOIN pg_class c ON c.oid = relation
+		WHERE route = $1 AND table_id = $2`, w.route(), id).Scan(&p.Relation, &p.Created, &p.Shape)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = nil
+	}
+	return p, err
+}
+
+// saveParent stores the partitioned table that has the shape's name.
+func (w *writer) saveParent(ctx context.Context, shape *lcr.Table, created bool) error {
+	name := session.Table(shape.Name)
+	err := w.exec(ctx, `WITH taken_back AS (DELETE FROM millrace.leftovers WHERE (relation, column_name) = ($3::text::regclass, ''))
+		DELETE FROM millrace.parents WHERE route = $1 AND (table_id = $2 OR relation = $3::text::regclass)`, w.route(), shape.ID, name)
+	if err != nil {
+		return err
+	}
+	return w.exec(ctx, "INSERT INTO millrace.parents VALUES ($1, $2, $3::text::regclass, $4, $5)", w.route(), shape.ID, name, created, shape)
+}
+
+// lockFamily makes the loads of one root's partitions take turns at changing what is above them.
+func (w *writer) lockFamily(ctx context.Context, root *lcr.Table) error {
+	// No reader queues behind this lock, and a turn can be long.
+	return w.execAll(ctx, "SET LOCAL lock_timeout = 0",
+		fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", session.LockKey("family", w.route(), fmt.Sprint(root.ID))), "SET LOCAL lock_timeout = 250")
+}
+
+// provideParents has the route know each of the partitioned tables under its present name. One that the user
+// has made is taken as it is. It returns those that it has created, which it does only with create.
+func (e *estate) provideParents(ctx context.Context, parents []apply.Form, create bool) (made []lcr.Table, err error) {
+	for _, form := range parents {
+		created, err := e.provideParent(ctx, form.Shape, create)
+		if err != nil {
+			return nil, err
+		}
+		if created {
+			made = append(made, *form.Shape)
+		}
+	}
+	return made, nil
+}
+
+func (e *estate) provideParent(ctx context.Context, shape *lcr.Table, create bool) (created bool, err error) {
+	known, err := e.readParent(ctx, shape.ID)
+	if err != nil {
+		return false, err
+	}
+	if known.Relation != 0 {
+		_, err = e.move(ctx, known.Relation, shape.Name, false)
+		return false, err
+	}
+	inTheWay := e.holders
+	if create {
+		inTheWay = e.clear
+	}
+	found, err := inTheWay(ctx, ddl.Claim{Name: shape.Name})
+	switch {
+	case err != nil:
+		return false, err
+	case len(found) > 0 && found[0].Kind == "p":
+		return false, e.saveParent(ctx, shape, false)
+	case !create:
+		return false, nil
+	}
+	if err := e.build(ctx, shape); err != nil {
+		return false, err
+	}
+	return true, e.saveParent(ctx, shape, true)
+}
+
+// catchUpParents brings the tables above a new partition up to date, if they have no other whose turn would do that.
+func (e *estate) catchUpParents(ctx context.Context, form apply.Form) error {
+	parents := parentsOf(form)
+	if len(parents) == 0 {
+		return nil
+	}
+	if err := e.lockFamily(ctx, parents[0].Shape); err != nil {
+		return err
+	}
+	root, err := e.readParent(ctx, parents[0].Shape.ID)
+	if err != nil || root.Relation == 0 || alike(root.Shape, parents[0].Shape) {
+		return err
+	}
+	current, stale, err := e.rowsUnder(ctx, root.Relation)
+	if err != nil || len(current)+len(stale) > 0 {
+		return err
+	}
+	_, err = (&family{estate: e, parents: parents}).alter(ctx, ddl.Job{Reload: true})
+	return err
+}
+
+// childlessParents returns those that no table's definition brings along.
+func (w *writer) childlessParents(ctx context.Context) ([]lcr.Table, error) {
+	rows, _ := w.conn.Query(ctx, `
+		SELECT jsonb_set(shape, '{name}', jsonb_build_object('schema', nspname, 'table', relname))
+		FROM millrace.parents JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE route = $1 AND created AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = relation)
+			AND NOT EXISTS (SELECT FROM millrace.tables t WHERE t.route = $1 AND state <> $2
+				AND definition -> 'ancestors' @> jsonb_build_array(jsonb_build_object('id', parents.table_id)))`, w.route(), apply.Streaming)
+	return pgx.CollectRows(rows, pgx.RowTo[lcr.Table])
+}

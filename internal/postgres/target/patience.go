@@ -1,0 +1,64 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	lockNotAvailable = "55P03"
+	// mostHinderingTries is how often a transaction tries for a lock while others wait for those that it has.
+	mostHinderingTries = 3
+)
+
+// patiently does work under a savepoint, and undoes it if it fails. It takes its locks in
+// short tries, since new readers would queue behind one long wait. So work must be fit to repeat.
+func (w *writer) patiently(ctx context.Context, work func() error) error {
+	tries, hindering := 0, 0
+	return retry.Until(ctx, time.Second, func() (bool, error) {
+		if err := w.exec(ctx, "SAVEPOINT patience; SET LOCAL lock_timeout = 250"); err != nil {
+			return false, err
+		}
+		failure := work()
+		if failure == nil {
+			return true, w.exec(ctx, "SET LOCAL lock_timeout = 0; RELEASE patience")
+		}
+		if err := w.exec(ctx, "ROLLBACK TO patience; RELEASE patience"); err != nil {
+			if retry.IsFinal(failure) { // It must not pass for a refusal, after which the transaction goes on.
+				return false, err
+			}
+			return false, failure
+		}
+		if session.State(failure) != lockNotAvailable {
+			return false, failure
+		}
+		if tries++; tries == 1 {
+			zerolog.Ctx(ctx).Warn().Msg("a table must be altered, which waits for the transactions that use it")
+		}
+		// The server sees no deadlock in waits this short, so starting over is what ends one.
+		var hinders bool
+		err := w.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND locktype = 'relation' AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))").Scan(&hinders)
+		if hinders {
+			hindering++
+		}
+		if hindering == mostHinderingTries {
+			return false, fmt.Errorf("give way to the target's readers: %w", failure)
+		}
+		return false, err
+	})
+}
+
+// refusable is patiently for work that the target may refuse. After a refusal the transaction is as it was.
+func (w *writer) refusable(ctx context.Context, work func() error) (refusal, err error) {
+	const objectInUse = "55006" // such as by a user's deferred trigger, which would be so at every try
+	if err = w.patiently(ctx, work); retry.IsFinal(err) || session.State(err) == objectInUse {
+		return withDetail(err), nil
+	}
+	return nil, err
+}
