@@ -198,6 +198,9 @@ func (r *reshaping) settleColumns() {
 			r.do(r.alter(onColumn(c, "SET EXPRESSION AS ("+c.next.Expression+")")))
 		}
 		if c.next.NotNull && due(r, c, notNull) {
+			if c.next.NotNullName != "" { // Partitions take the name now, and cannot be given it later.
+				r.try(r.alter("ADD CONSTRAINT", session.Identifier(c.next.NotNullName), "NOT NULL", session.Identifier(c.live.Name)))
+			}
 			r.demand(r.alter(onColumn(c, "SET NOT NULL")))
 		}
 		switch {

@@ -1,6 +1,7 @@
 package ddl_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -131,8 +132,8 @@ func (d *database) describeAs(url string) []lcr.Table {
 	return tables
 }
 
-func (d *database) inTransaction(work func(context.Context, pgx.Tx, *lcr.Table) error, table *lcr.Table) error {
-	return pgx.BeginFunc(d.t.Context(), d.conn, func(tx pgx.Tx) error { return work(d.t.Context(), tx, table) })
+func (d *database) inTransaction(work func(context.Context, *pgx.Conn, *lcr.Table) error, table *lcr.Table) error {
+	return pgx.BeginFunc(d.t.Context(), d.conn, func(pgx.Tx) error { return work(d.t.Context(), d.conn, table) })
 }
 
 // load takes a table through every step but Link.
@@ -165,4 +166,21 @@ func (d *database) replicate(source *database) (tables []lcr.Table, warnings []s
 		d.load(source, &tables[i])
 	}
 	return tables, d.link(tables, tables...)
+}
+
+func (d *database) copyRows(source *database, table *lcr.Table) {
+	d.t.Helper()
+	var columns []string
+	for _, column := range table.Written() {
+		columns = append(columns, session.Identifier(column.Name))
+	}
+	what := session.Table(table.Name)
+	if len(columns) > 0 {
+		what += " (" + strings.Join(columns, ", ") + ")"
+	}
+	var rows bytes.Buffer
+	_, err := source.conn.PgConn().CopyTo(d.t.Context(), &rows, "COPY "+what+" TO STDOUT")
+	d.must(err)
+	_, err = d.conn.PgConn().CopyFrom(d.t.Context(), &rows, "COPY "+what+" FROM STDIN")
+	d.must(err)
 }

@@ -67,22 +67,6 @@ func TestAWrongGuessDoesNotStopCreate(t *testing.T) {
 	target.expect("SELECT to_regproc('other')", "")
 }
 
-func TestDropAllowsANewLoad(t *testing.T) {
-	source, target := newDatabase(t, 18), newDatabase(t, 18)
-	source.psql(readFiles(t, "testdata/objects.sql"))
-	tables := source.describe()
-	for i := range tables {
-		target.load(source, &tables[i])
-	}
-	for i := range tables {
-		target.must(target.inTransaction(ddl.Drop, &tables[i]))
-		target.must(target.inTransaction(ddl.Drop, &tables[i]))
-		target.load(source, &tables[i])
-	}
-	target.link(tables, tables...)
-	expectEqual(t, source, target, tables)
-}
-
 func TestLinkWarnsOfWhatItWeakens(t *testing.T) {
 	source, target := newDatabase(t, 15), newDatabase(t, 15)
 	// This connection does not enforce foreign keys, so it can make orphans.

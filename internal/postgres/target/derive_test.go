@@ -84,7 +84,7 @@ func (r derivingRig) derive(query, values string, limit time.Duration) string {
 	if _, rejected := errors.AsType[*apply.Rejection](err); err != nil && !rejected {
 		r.Fatalf("%s: %v", query, err)
 	}
-	r.must(nil, r.w.tx.Commit(ctx))
+	r.must(nil, r.w.Commit(ctx, nil, false))
 	if after := r.text(r.w.conn, state); after != before {
 		r.Errorf("%s leaves\n%s, not\n%s", query, after, before)
 	}
