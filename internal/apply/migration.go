@@ -68,7 +68,7 @@ func (m *migrator) carryOut(c *consequence, revision *lcr.Revision, failure erro
 	}
 	if revision != nil {
 		m.furnish = true
-		if err := m.session.(ObjectReviser).ReviseObjects(m.ctx, revision, c.at, m.furnishing(m.roster.streaming())); err != nil {
+		if err := m.session.ReviseObjects(m.ctx, revision, c.at, m.furnishing(m.roster.streaming())); err != nil {
 			return err
 		}
 	}
@@ -133,13 +133,13 @@ func (m *migrator) reviseTables(c *consequence) error {
 func (m *migrator) runJob(c *consequence) (refused []Refusal, err error) {
 	c.job.Streaming, c.job.Stale = c.afterwards()
 	if c.query == nil {
-		return m.session.(TableReviser).ReviseTables(m.ctx, &c.job)
+		return m.session.ReviseTables(m.ctx, &c.job)
 	}
 	err = m.session.Atomically(m.ctx, func() error {
-		if refused, err = m.session.(TableReviser).ReviseTables(m.ctx, &c.job); err != nil || len(refused) > 0 {
+		if refused, err = m.session.ReviseTables(m.ctx, &c.job); err != nil || len(refused) > 0 {
 			return err
 		}
-		return m.session.(Deriver).Derive(m.ctx, c.job.Create[0], c.query, m.roster.streaming())
+		return m.session.Derive(m.ctx, c.job.Create[0], c.query, m.roster.streaming())
 	})
 	return refused, err
 }

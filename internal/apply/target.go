@@ -33,6 +33,9 @@ type Lease interface {
 // Session is one connection. Its first write opens a transaction; Close rolls an open one back.
 type Session interface {
 	Resolver
+	ObjectReviser
+	TableReviser
+	Deriver
 
 	State(ctx context.Context) (State, error)
 	// Kinship says what the target has in common with the source of an inventory.

@@ -66,10 +66,7 @@ func (t *tenure) startWave(ctx context.Context) {
 	t.wave = w
 	go func() {
 		defer close(w.done)
-		if w.err = t.checkUnhashing(w.tables); w.err == nil {
-			w.err = t.pauseIfWithheld(ctx)
-		}
-		if w.err == nil {
+		if w.err = t.pauseIfWithheld(ctx); w.err == nil {
 			w.err = t.load(ctx, w.tables)
 		}
 		if w.err == nil {

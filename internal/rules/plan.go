@@ -2,7 +2,6 @@ package rules
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/millrace-db/millrace/internal/expr"
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -58,17 +57,6 @@ func (s Set) Plan(listing lcr.Listing, def *lcr.Table, site string) (*Plan, erro
 
 // Reshaped reports whether the target's name or columns differ from the source's.
 func (p *Plan) Reshaped() bool { return p.reshaped }
-
-// Unhashed returns a column of Target that has no room for the hashes which it held in an earlier plan's.
-func (p *Plan) Unhashed(earlier *lcr.Table) (lcr.Column, bool) {
-	for _, c := range p.Target.Columns {
-		hashed := slices.ContainsFunc(earlier.Columns, func(old lcr.Column) bool { return old.Number == c.Number && old.Type == "text" })
-		if hashed && c.Number != 0 && c.Type != "text" && !strings.HasPrefix(c.Type, "character") && !strings.HasSuffix(c.Type, ".citext") {
-			return c, true
-		}
-	}
-	return lcr.Column{}, false
-}
 
 // keep adds the step for one of the source's columns, unless hide drops it.
 func (p *Plan) keep(column lcr.Column, hide *Edit, key *maskKey) error {
