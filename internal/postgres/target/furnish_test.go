@@ -120,6 +120,11 @@ func waitForAReload(r *furnishingRig) {
 	r.log.Reset()
 	r.load()
 	r.requireEqual("the reload")
+
+	// The reload lifts a view that it cannot put back.
+	r.follow("!ALTER TABLE items ADD other int", "CREATE OR REPLACE VIEW b AS SELECT other AS n FROM items", "ALTER TABLE items DROP extra CASCADE")
+	r.load()
+	r.requireEqual("a reload that drops a column")
 }
 
 func spareWhatIsNotTheirs(r *furnishingRig) {
