@@ -103,3 +103,27 @@ func (p Publisher) Wanted(ctx context.Context, conn *pgx.Conn) (listings []lcr.L
 	}
 	return listings, err
 }
+
+// Former returns the tables that were once listed and that the pipeline no longer selects, each as Removed and with its Past.
+func (p Publisher) Former(ctx context.Context, conn *pgx.Conn) (listings []lcr.Listing, err error) {
+	s, err := p.readState(ctx, conn)
+	if err != nil || !s.Installed {
+		return nil, err
+	}
+	wanted, err := p.Wanted(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	isWanted := map[lcr.TableID]bool{}
+	for _, listing := range wanted {
+		isWanted[listing.ID] = true
+	}
+	stored, err := p.readListings(ctx, conn, true)
+	for _, listing := range stored {
+		if !isWanted[listing.ID] {
+			listing.Removed = true
+			listings = append(listings, listing)
+		}
+	}
+	return listings, err
+}

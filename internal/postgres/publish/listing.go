@@ -117,10 +117,14 @@ func (p Publisher) Inventory(ctx context.Context, conn *pgx.Conn) (at offsets.LS
 
 // Listings returns the live listings in the connection's snapshot.
 func (p Publisher) Listings(ctx context.Context, conn *pgx.Conn) ([]lcr.Listing, error) {
+	return p.readListings(ctx, conn, false)
+}
+
+func (p Publisher) readListings(ctx context.Context, conn *pgx.Conn, removedToo bool) ([]lcr.Listing, error) {
 	rows, _ := conn.Query(ctx, `
 		SELECT (SELECT json_object_agg(key, value) FROM jsonb_each_text(to_jsonb(l) - 'shape'))
-		FROM millrace.published l WHERE pipeline = $1 AND site = $2 AND NOT removed
-		ORDER BY schema_name, table_name`, p.Pipeline, p.Site)
+		FROM millrace.published l WHERE pipeline = $1 AND site = $2 AND ($3 OR NOT removed)
+		ORDER BY schema_name, table_name`, p.Pipeline, p.Site, removedToo)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (lcr.Listing, error) {
 		columns, err := pgx.RowTo[map[string]string](row)
 		if err != nil {

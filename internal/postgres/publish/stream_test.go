@@ -56,7 +56,7 @@ func (s *source) addTriggers() {
 func (s *source) listen() *announcing {
 	s.Helper()
 	a := &announcing{source: s, changes: make(chan lcr.Change, 1<<14)}
-	log, err := (&reader.Source{URL: s.urlAs("millrace"), Publisher: s.Publisher}).OpenLog(s.Context())
+	log, err := (&reader.Source{URL: s.conn.Config().ConnString(), Publisher: s.Publisher}).OpenLog(s.Context())
 	s.must(err)
 	ctx, stop := context.WithCancel(s.Context())
 	go func() {

@@ -18,15 +18,17 @@ DECLARE
 BEGIN
     -- Any rewrite moves the value of a new column from the catalog into the rows.
     IF pg_event_trigger_table_rewrite_reason() = access_method
-        AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND atthasmissing AND millrace.is_fresh(xmin, cmin)) THEN
+        AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND atthasmissing AND age(xmin) <= 0) THEN
         RETURN;
     END IF;
-    INSERT INTO millrace.announced
-    SELECT orders ->> 'pipeline', orders ->> 'site', relation::bigint, pg_current_wal_insert_lsn(), '{"rewriting": true}'
-    FROM millrace.live_orders() orders WHERE millrace.is_member(orders, relation);
-    IF FOUND THEN
-        PERFORM set_config('millrace.rewritten', concat_ws(',', nullif(current_setting('millrace.rewritten', true), ''), relation), true);
-    END IF;
+    PERFORM set_config('millrace.rewritten', concat_ws(',', nullif(current_setting('millrace.rewritten', true), ''), relation), true);
+    BEGIN
+        INSERT INTO millrace.announced
+        SELECT orders ->> 'pipeline', orders ->> 'site', relation::bigint, pg_current_wal_insert_lsn(), '{"rewriting": true}'
+        FROM millrace.live_orders() orders WHERE millrace.is_member(orders, relation);
+    EXCEPTION WHEN OTHERS THEN
+        RAISE LOG 'Millrace could not note a rewrite for its watcher: %', SQLERRM;
+    END;
 EXCEPTION WHEN OTHERS THEN
     RAISE LOG 'Millrace leaves a rewrite to its watcher: %', SQLERRM;
 END $$;
@@ -172,8 +174,9 @@ BEGIN
     dropped := millrace.take_drops();
     IF TG_TAG ~ 'PUBLICATION' THEN
         -- Another publication's column list can make REPLICA IDENTITY FULL unusable.
-        tables := millrace.with_heirs(ARRAY(SELECT prrelid FROM pg_event_trigger_ddl_commands() JOIN pg_publication_rel r ON r.oid = objid
-            WHERE classid = r.tableoid AND prattrs IS NOT NULL));
+        tables := millrace.with_heirs(ARRAY(SELECT prrelid FROM pg_event_trigger_ddl_commands(), LATERAL (
+            SELECT * FROM pg_publication_rel WHERE oid = objid UNION ALL SELECT * FROM pg_publication_rel WHERE prpubid = objid) r
+            WHERE prattrs IS NOT NULL));
     END IF;
     IF named.ids IS NULL AND dropped IS NULL AND coalesce(cardinality(tables), 0) = 0 THEN
         RETURN;

@@ -24,7 +24,7 @@ FROM (
             AND classid = 'pg_class'::regclass AND deptype IN ('a', 'i')
     ) p (class, object, traits)
     WHERE traits IS NOT NULL
-) parts, concat(parts.id, traits, ARRAY(
+) parts, concat(parts.id, regexp_replace(traits COLLATE "C", ':location -?\d+', '', 'g'), ARRAY(
     SELECT (pg_identify_object(refclassid, refobjid, refobjsubid)).identity COLLATE "C" FROM pg_depend
     WHERE (classid, objid) = (class, object) AND deptype = 'n' AND refobjid <> parts.id AND refclassid <> 'pg_am'::regclass
         AND NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = refobjid OFFSET 0)

@@ -51,7 +51,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION millrace.is_member(orders jsonb, relation oid) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = relation AND prpubid = (orders ->> 'publication_id')::oid);
+    RETURN EXISTS (SELECT FROM (SELECT prpubid FROM pg_publication_rel WHERE prrelid = relation OFFSET 0) m
+        WHERE prpubid = (orders ->> 'publication_id')::oid);
 END $$;
 
 -- Whether a pipeline selects a table. One that another pipeline is first loading into this database has to wait.

@@ -20,8 +20,8 @@ SELECT own.place || jsonb_build_object(
         'partition', hashtextextended(concat(own.tables, c.relpartbound), 0)::text,
         'definition', definition.digest,
         'membership', concat(ours.xmin, '/', m.oid, '/',
-            (SELECT oid FROM pg_publication_rel WHERE prpubid = ours.oid AND prrelid = (SELECT r.oid FROM pg_class r
-                WHERE relname = 'revisions' AND relnamespace = to_regnamespace('millrace')))),
+            (SELECT oid FROM (SELECT * FROM pg_publication_rel WHERE prrelid = (SELECT oid FROM pg_class
+                WHERE relname = 'revisions' AND relnamespace = to_regnamespace('millrace')) OFFSET 0) r WHERE prpubid = ours.oid)),
         'triggers', (SELECT concat(left(pg_walfile_name(pg_current_wal_lsn()), 8), '/', hashtext(string_agg(concat(oid, '/', xmin), ',' ORDER BY oid)))
             FROM pg_event_trigger WHERE starts_with(evtname, 'millrace_')),
         'indexes', ARRAY(SELECT (SELECT relname FROM pg_class WHERE oid = indexrelid) FROM pg_index WHERE indrelid = c.oid AND indisvalid ORDER BY 1),
@@ -31,7 +31,8 @@ SELECT own.place || jsonb_build_object(
 FROM ({{template "places.sql" .}}) own
 JOIN pg_class c ON c.oid = own.id
 LEFT JOIN pg_publication ours ON ours.pubname = $1
-LEFT JOIN pg_publication_rel m ON m.prrelid = c.oid AND m.prpubid = ours.oid
+-- OFFSET 0 keeps the planner from reading a whole publication to find one table.
+LEFT JOIN LATERAL (SELECT * FROM pg_publication_rel WHERE prrelid = c.oid OFFSET 0) m ON m.prpubid = ours.oid
 CROSS JOIN LATERAL ({{template "definition.sql" .}}) definition
 CROSS JOIN LATERAL (
     -- The table and all that it is a partition or an heir of, nearest first.
@@ -97,7 +98,8 @@ CROSS JOIN LATERAL (
         'row_filter', named.row_filter, 'omits_generated', to_jsonb(p) ->> 'pubgencols' <> 's') ORDER BY p.pubname) AS publications
     FROM pg_publication p, LATERAL (
         SELECT count(*) > 0 AS found, bool_or(prattrs IS NOT NULL) AS column_list, bool_or(prqual IS NOT NULL) AS row_filter
-        FROM unnest(own.tables) t (id), LATERAL (SELECT * FROM pg_publication_rel WHERE (prrelid, prpubid) = (t.id, p.oid) OFFSET 0) r) named
+        FROM unnest(own.tables) t (id), LATERAL (SELECT * FROM pg_publication_rel WHERE prrelid = t.id OFFSET 0) r
+        WHERE prpubid = p.oid) named
     WHERE p.pubname <> $1 AND (p.pubupdate OR p.pubdelete) AND (p.puballtables OR named.found
         OR EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = ANY (own.schemas)))) others
 WHERE (c.relnamespace::regnamespace::text, c.relname) NOT IN (('millrace', 'published'), ('millrace', 'sequences'), ('millrace', 'revisions'))
