@@ -42,14 +42,10 @@ func (r *reader) Copy(ctx context.Context, part snapshot.Part, rows io.Writer) e
 	return err
 }
 
-// lock begins the part's transaction. A table that was rewritten since the
-// snapshot would read as empty, so its file must be the one that the snapshot's catalog names.
+// lock begins the part's transaction.
 func (r *reader) lock(ctx context.Context, part snapshot.Part) error {
-	name := session.Table(part.Table.Name)
-	results, err := r.conn.Exec(ctx, fmt.Sprintf(`
-		BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s; LOCK ONLY %s IN ACCESS SHARE MODE;
-		SELECT FROM pg_class WHERE oid = %d AND oid = %s::regclass AND relfilenode = pg_relation_filenode(oid)`,
-		session.Literal(r.snapshot), name, part.Table.ID, session.Literal(name))).ReadAll()
+	results, err := r.conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+session.Literal(r.snapshot)+
+		"; "+session.LockAsSeen(part.Table.Name, part.Table.ID, "ACCESS SHARE")).ReadAll()
 	if err == nil && results[len(results)-1].CommandTag.RowsAffected() != 1 {
 		return snapshot.ErrChanged
 	}
@@ -57,10 +53,6 @@ func (r *reader) lock(ctx context.Context, part snapshot.Part) error {
 }
 
 func copyStatement(part snapshot.Part) string {
-	where := fmt.Sprintf("ctid >= '(%d,0)'", part.From)
-	if !part.Last {
-		where += fmt.Sprintf(" AND ctid < '(%d,0)'", part.To)
-	}
 	return fmt.Sprintf("COPY (SELECT %s FROM ONLY %s WHERE %s) TO STDOUT",
-		session.Columns(part.Table.Written()), session.Table(part.Table.Name), where)
+		session.Columns(part.Table.Written()), session.Table(part.Table.Name), session.InPages(part.From, part.To, part.Last))
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/millrace-db/millrace/internal/snapshot"
 )
 
-// partBytes has a part hold its table's lock for a fraction of a second.
-const partBytes = 32 << 20
-
 // size is how large a table is. Its bytes include the values stored out of line.
 type size struct{ pages, bytes, rows int64 }
 
@@ -114,7 +111,7 @@ func (v *view) Close() { session.Close(v.conn) }
 func (v *view) Parts(table *lcr.Table) (parts []snapshot.Part) {
 	s := v.sizes[table.ID]
 	pageBytes := max(s.bytes/max(s.pages, 1), 1)
-	step := max(partBytes/pageBytes, 1)
+	step := session.PagesPerPart(s.pages, s.bytes)
 	for from := int64(0); ; from += step {
 		to := min(from+step, s.pages)
 		if parts = append(parts, snapshot.Part{Table: table, From: from, To: to, Bytes: (to - from) * pageBytes, Last: to == s.pages}); to == s.pages {
