@@ -36,6 +36,11 @@ type staging struct {
 	rows []byte // yet to be sent
 }
 
+// byPlace has the table's pages visited in order, and each once.
+func (s *staging) byPlace() string {
+	return "(SELECT * FROM " + s.name + " WHERE place IS NOT NULL ORDER BY place)"
+}
+
 func (r *replica) Mend(ctx context.Context, patience time.Duration) (compare.Mend, error) {
 	conn, err := r.view.connect(ctx, writing, session.Settings{"idle_in_transaction_session_timeout": fmt.Sprint(patience.Milliseconds())})
 	if err != nil {
@@ -48,8 +53,8 @@ func (r *replica) Mend(ctx context.Context, patience time.Duration) (compare.Men
 	for i, column := range r.shape.columns {
 		columns += fmt.Sprintf(", v%d %s", i, column.Type)
 	}
-	_, err = conn.Exec(ctx, fmt.Sprintf("%s; CREATE UNLOGGED TABLE %s (place tid); CREATE UNLOGGED TABLE %s (%s)",
-		r.view.snapshot.Begin(), c.doomed.name, c.wanted.name, columns))
+	_, err = conn.Exec(ctx, fmt.Sprintf("%s; %s; CREATE UNLOGGED TABLE %s (place tid); CREATE UNLOGGED TABLE %s (%s)",
+		r.view.snapshot.Begin(), byIndex, c.doomed.name, c.wanted.name, columns))
 	if err != nil {
 		session.Close(conn)
 		return nil, err
@@ -152,8 +157,8 @@ func (c *correction) write(ctx context.Context) error {
 	// The count is worked out before the first row is added.
 	changed := fmt.Sprintf(`WITH gone AS (DELETE FROM ONLY %[1]s t USING %[2]s w WHERE t.ctid = w.place RETURNING %[3]s)
 		INSERT INTO %[1]s (%[4]s) OVERRIDING SYSTEM VALUE SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0`,
-		c.shape.name, c.wanted.name, strings.Join(values, ", "), strings.Join(names, ", "))
-	extra := fmt.Sprintf("DELETE FROM ONLY %s t USING %s d WHERE t.ctid = d.place", c.shape.name, c.doomed.name)
+		c.shape.name, c.wanted.byPlace(), strings.Join(values, ", "), strings.Join(names, ", "))
+	extra := fmt.Sprintf("DELETE FROM ONLY %s t USING %s d WHERE t.ctid = d.place", c.shape.name, c.doomed.byPlace())
 	for i, rows := range []int64{c.extra, c.changed, c.missing} {
 		if rows == 0 {
 			continue
