@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -255,18 +253,19 @@ func TestCompareNeverHoldsARouteForLong(t *testing.T) {
 	comparing.requireExit(0)
 }
 
-func TestCompareAmidMigrations(t *testing.T) {
+func TestCompareRetriesAfterAMigration(t *testing.T) {
 	t.Parallel()
 	p := streamingShop(t, servers[0])
-	script := filepath.Join(t.TempDir(), "migrations.sql")
-	must(t, os.WriteFile(script, []byte(`TRUNCATE sales; INSERT INTO sales SELECT id, now() FROM items;
-		BEGIN; ALTER TABLE items RENAME stock TO was; ALTER TABLE items ADD stock int; UPDATE items SET stock = was + 1;
-		ALTER TABLE items DROP was; COMMIT;`), 0o600))
-	migrating := p.source.pgbench("--no-vacuum", "--rate=3", "--transactions=1000", "--file="+script)
-	for range 3 {
-		p.requireFindings("compare", 0)
-	}
-	migrating.Kill()
+	// The route cannot reach the comparison's position, which leaves time to change the source after its view has opened.
+	blocking, err := p.target.connect().Begin(t.Context())
+	must(t, err)
+	_, err = blocking.Exec(t.Context(), "LOCK millrace.checkpoints IN SHARE MODE")
+	must(t, err)
+	comparing := p.launch("millrace compare")
+	comparing.awaitOutput("the target must reach")
+	p.source.sql("TRUNCATE sales; ALTER TABLE items RENAME stock TO was; ALTER TABLE items ADD stock int")
+	must(t, blocking.Rollback(t.Context()))
+	comparing.requireExit(0)
 }
 
 func TestRepairSurvivesKills(t *testing.T) {
