@@ -92,3 +92,20 @@ func TestSwappedColumnsAreBothHidden(t *testing.T) {
 	p.target.require("SELECT count(*) FROM users", "2")
 	p.requireNowhere("secret")
 }
+
+func TestMasksOutlastUnannouncedRenames(t *testing.T) {
+	p := shopPipeline(t, servers[len(servers)-1])
+	p.source.sql(keyed + "ALTER TABLE items ADD email text, ADD card text; UPDATE items SET email = 'secret', card = 'secret'")
+	p.withoutEventTriggers()
+	p.setRules("[{table: public.items, mask: {email: hash}, drop: card}]")
+	p.startAll()
+	p.wait()
+	p.source.sql("ALTER TABLE items RENAME email TO mail; UPDATE items SET mail = 'secret' || id")
+	p.wait()
+	p.stopAll()
+	p.source.sql("ALTER TABLE items RENAME card TO pan; ALTER TABLE items RENAME TO goods; UPDATE goods SET mail = mail || '!', pan = 'secret too'")
+	p.startAll()
+	p.wait()
+	p.requireSameRows("SELECT id, stock, test.keyed(mail) FROM goods", "TABLE goods")
+	p.requireNowhere("secret")
+}

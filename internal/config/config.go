@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 )
@@ -126,35 +125,6 @@ func (c *Config) ends(end func(Route) string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// Wants returns a test for the tables that any route from site selects.
-func (c *Config) Wants(site string) func(lcr.Listing) bool {
-	return func(table lcr.Listing) bool {
-		return slices.ContainsFunc(c.Routes, func(r Route) bool { return r.takes(site, table) })
-	}
-}
-
-// KeyOnly returns a test for the wanted tables of site whose full old rows no route needs.
-func (c *Config) KeyOnly(site string) func(lcr.Listing) bool {
-	wants := c.Wants(site)
-	return func(table lcr.Listing) bool {
-		needsFull := func(r Route) bool { return r.takes(site, table) && (!r.keyOnly(table) || r.Handling(table).CompareOld) }
-		return wants(table) && !slices.ContainsFunc(c.Routes, needsFull)
-	}
-}
-
-func (r Route) takes(site string, table lcr.Listing) bool {
-	return r.From == site && r.Tables.Matches(table)
-}
-
-func (r Route) keyOnly(table lcr.Listing) bool {
-	says := func(value OldRows) bool {
-		return slices.ContainsFunc(r.Rules, func(rule Rule) bool {
-			return rule.OldRows == value && rule.Covers(table)
-		})
-	}
-	return says(OldRowsKey) && !says(OldRowsFull)
 }
 
 // Key identifies the pipeline by its name and its sites' addresses. Credentials and routes do not affect it.

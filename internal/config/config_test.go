@@ -31,7 +31,7 @@ routes:
 		"exempt": {true, false}, "plain": {true, false}, "relayed": {false, false},
 	} {
 		partition, parents := lcr.Name{Schema: "parts", Table: "p1"}, []lcr.Name{{Schema: "public", Table: table}}
-		if got := [2]bool{config.Wants("a")(lcr.Listing{Name: partition, Parents: parents}), config.KeyOnly("a")(lcr.Listing{Name: partition, Parents: parents})}; got != want {
+		if got := [2]bool{config.Selected("a").Matches(lcr.Listing{Name: partition, Parents: parents}), config.Keyed("a").Matches(lcr.Listing{Name: partition, Parents: parents})}; got != want {
 			t.Errorf("%s: wanted and key only are %v, not %v", table, got, want)
 		}
 	}

@@ -95,6 +95,15 @@ func (r Route) checkOldRows(path string) error {
 	return nil
 }
 
+func (r Route) keyOnly(table lcr.Listing) bool {
+	says := func(value OldRows) bool {
+		return slices.ContainsFunc(r.Rules, func(rule Rule) bool {
+			return rule.OldRows == value && rule.Table.Matches(table)
+		})
+	}
+	return says(OldRowsKey) && !says(OldRowsFull)
+}
+
 // specimen is a table that the rule matches, and any rule with a wider pattern too: a * matches itself.
 func (r Rule) specimen() lcr.Listing {
 	if tablespace, ok := strings.CutPrefix(r.pattern, tablespacePrefix); ok {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/lcr"
-	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/postgres/source"
 )
 
@@ -18,20 +17,20 @@ const vetTimeout = 5 * time.Second
 // vetRules refuses a rule that cannot work on its source's tables as they are now. The routes share one source.
 // If that cannot be asked they pass, since each program checks again on the definitions that reach it.
 func (p *Pipeline) vetRules(ctx context.Context, routes ...config.Route) error {
-	var heirs map[lcr.TableID]bool // Their parents' rules concern them too.
 	shapes := func(route config.Route, listing lcr.Listing) bool {
-		return route.Tables.Matches(listing) && (heirs[listing.ID] || route.Shaping.Digest(listing) != "")
+		return route.Tables.Matches(listing) && route.Shaping.Digest(listing) != ""
 	}
 	if !slices.ContainsFunc(routes, func(route config.Route) bool { return len(route.Rules) > 0 }) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, vetTimeout)
 	defer cancel()
-	var listings []lcr.Listing
+	var listings, former []lcr.Listing
 	var definitions []lcr.Table
 	s := p.source(routes[0].From)
 	err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		if heirs, err = ddl.Heirs(ctx, conn); err != nil {
+		// A rule may name a column that only a dropped table had.
+		if former, err = s.Publisher.Former(ctx, conn); err != nil {
 			return err
 		}
 		listings, err = s.Publisher.Wanted(ctx, conn)
@@ -51,7 +50,7 @@ func (p *Pipeline) vetRules(ctx context.Context, routes ...config.Route) error {
 		definitions[i].FullOldRows = definitions[i].FullOldRows || !s.Publisher.KeyOnly(byID[definitions[i].ID])
 	}
 	for _, route := range routes {
-		taken := slices.DeleteFunc(slices.Clone(listings), func(l lcr.Listing) bool { return !route.Tables.Matches(l) })
+		taken := slices.DeleteFunc(slices.Concat(listings, former), func(l lcr.Listing) bool { return !route.Tables.Matches(l) })
 		if err := route.Shaping.Check(taken, definitions, route.From); err != nil {
 			return err
 		}
