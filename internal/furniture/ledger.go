@@ -149,6 +149,12 @@ func (l *Ledger) Site(e *Entry) *lcr.Piece {
 	if site.Name = host.Applied().Name; host.isTable() {
 		site.Name = host.Seat
 	}
+	// A partition's trigger is renamed along with the one that it stems from.
+	for _, key := range site.Uses {
+		if above := l.byKey[key]; above != nil && above.Wanted.Kind == lcr.ObjectTrigger {
+			site.Arguments = above.Applied().Arguments
+		}
+	}
 	return &site
 }
 

@@ -39,7 +39,7 @@ type furnishingRig struct {
 	tables         map[lcr.TableID]*apply.Table
 	known          sourceState
 	lsn            offsets.LSN
-	// terse leaves out of a revision what changes only because a schema or a table is renamed.
+	// terse leaves out of a revision what changes only because a schema, a table or a trigger is renamed.
 	terse bool
 }
 
@@ -251,7 +251,8 @@ func (r *furnishingRig) difference(now sourceState, statement string) *lcr.Revis
 		}
 		table := has(now.tables)
 		if slices.ContainsFunc(before.pieces, func(old lcr.Piece) bool { return reflect.DeepEqual(old, p) }) && reflect.DeepEqual(has(before.tables), table) ||
-			onlyNames && p.Kind != lcr.ObjectSchema && p.Kind != lcr.ObjectTable {
+			onlyNames && p.Kind != lcr.ObjectSchema && p.Kind != lcr.ObjectTable ||
+			r.terse && p.Kind == lcr.ObjectTriggerState && strings.HasPrefix(statement, "ALTER TRIGGER") {
 			continue
 		}
 		changed = append(changed, p.Key)
