@@ -42,6 +42,11 @@ func TestObjects(t *testing.T) {
 	test("stop before rows go wrong", 1, 1, stopBeforeRowsGoWrong)
 	test("are shared by routes", 0, 0, shareBetweenRoutes)
 	test("need no load to begin with", 0, 0, beginWithoutALoad)
+	test("use a new enum's added label at once", 1, 1, func(r *furnishingRig) {
+		r.load()
+		r.follow("CREATE TYPE e AS ENUM ('a')", "ALTER TYPE e ADD VALUE 'b'", "CREATE VIEW v AS SELECT 'b'::e")
+		r.requireEqual("one transaction")
+	})
 	test("take their values", 1, 1, takeSequenceValues)
 }
 
