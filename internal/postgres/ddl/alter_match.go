@@ -71,9 +71,9 @@ func sameName(a, b part) bool { return a.name == b.name }
 // inherits reports whether a part of the target's table comes from a parent, which alone can drop it.
 func (r *reshaping) inherits(p part) bool { return slices.Contains(r.live.Inherited, p.name) }
 
-// serves reports whether a part can stay as the next one. Rows that break a NOT VALID check cannot be loaded past it.
+// serves reports whether a part can stay as the next one.
 func (r *reshaping) serves(p, next part) bool {
-	return p.essence == next.essence && (!next.constraint.NotValid || p.constraint.NotValid && (!r.Reload || next.isForeignKey()))
+	return p.essence == next.essence && (!next.constraint.NotValid || p.constraint.NotValid && (!r.Unproven || next.isForeignKey()))
 }
 
 // pairParts returns what has become of Old's parts on the target, and in Next.

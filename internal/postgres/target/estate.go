@@ -20,6 +20,7 @@ var estateTables = []stateTable{
 	relation regclass NOT NULL,
 	created  boolean NOT NULL,
 	shape    jsonb NOT NULL,       -- as far as the target has followed it
+	pending  jsonb,                -- the Form that stale partitions keep it from
 	PRIMARY KEY (route, table_id),
 	UNIQUE (relation, route)`},
 	{"leftovers", `
@@ -54,6 +55,8 @@ type estate struct {
 	// These say what the stored states do not yet: which tables are changing, and which await a load.
 	changing map[ddl.OID]bool
 	stale    []lcr.TableID
+	// brought holds the keys of the functions that came with a table which is now to go.
+	brought []string
 }
 
 func (w *writer) newEstate(keep bool) *estate {
@@ -70,7 +73,9 @@ func (w *writer) holdingOf(ctx context.Context, table ddl.OID) (h holding, err e
 }
 
 func (e *estate) Owns(ctx context.Context, d ddl.Dependent) (bool, error) {
-	if d.Piece != "" {
+	if slices.Contains(e.brought, d.Piece) {
+		return true, nil
+	} else if d.Piece != "" {
 		return e.madeByRoute(ctx, d.Piece)
 	}
 	h, err := e.holdingOf(ctx, d.Table)

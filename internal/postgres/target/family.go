@@ -46,25 +46,30 @@ func (f *family) alter(ctx context.Context, job ddl.Job) (altered bool, err erro
 		return false, err
 	}
 	if len(f.parents) > 0 {
-		if proceed, err := f.weighRows(ctx, known[f.parents[0].Shape.ID].Relation, job); err != nil || !proceed {
+		if proceed, err := f.weighRows(ctx, known[f.parents[0].Shape.ID].Relation, job); err != nil {
 			return false, err
+		} else if !proceed {
+			return false, f.postpone(ctx, f.parents...)
 		}
 	}
 	if altered, err = ddl.Alter(ctx, f.conn, job); err != nil {
 		return false, err
 	}
-	for _, change := range job.Changes {
-		f.links = append(f.links, change.Links)
-		if err := f.saveKeptColumns(ctx, change.Table, change.Kept); err != nil {
-			return false, err
-		}
-		if change.Next.PartitionKey != "" {
-			if err := f.saveParent(ctx, change.Reached, change.Created); err != nil {
-				return false, err
-			}
-		}
+	for i := 0; i < len(job.Changes) && err == nil; i++ {
+		err = f.store(ctx, job.Changes[i])
 	}
-	return altered, nil
+	return altered, err
+}
+
+func (f *family) store(ctx context.Context, change *ddl.Change) error {
+	f.links = append(f.links, change.Links)
+	if err := f.saveKeptColumns(ctx, change.Table, change.Kept); err != nil || change.Next.PartitionKey == "" {
+		return err
+	}
+	if err := f.saveParent(ctx, change.Reached, change.Created); err != nil || alike(change.Reached, change.Next) {
+		return err
+	}
+	return f.postpone(ctx, f.parents[slices.IndexFunc(f.parents, func(form apply.Form) bool { return form.Shape == change.Next })])
 }
 
 // weighRows notes whether stale rows lie under the root. If there are no others, its change is left to their loads.

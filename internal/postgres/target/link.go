@@ -40,11 +40,16 @@ func (w *writer) Link(ctx context.Context, all, fresh []*apply.Table) error {
 			return err
 		}
 	}
+	settled, err := w.newEstate(w.Keep).settleParents(ctx)
+	if err != nil {
+		return withDetail(err)
+	}
 	childless, err := w.childlessParents(ctx)
 	if err != nil {
 		return err
 	}
-	return withDetail(w.patiently(ctx, func() error { return w.link(ctx, append(definitions, childless...), created) }))
+	definitions, created = slices.Concat(definitions, childless, settled), append(created, idsOf(settled)...)
+	return withDetail(w.patiently(ctx, func() error { return w.link(ctx, definitions, created) }))
 }
 
 // link is ddl.Link, with its warnings logged.

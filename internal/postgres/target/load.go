@@ -179,17 +179,24 @@ func (w *writer) undoLoad(ctx context.Context, table *apply.Table) error {
 	// The caller's copy may be older than what a load has stored since.
 	var relation ddl.OID
 	var created bool
-	err := w.conn.QueryRow(ctx, `SELECT c.oid::int8, created FROM millrace.tables JOIN pg_class c ON c.oid = relation
-		WHERE route = $1 AND table_id = $2 AND NOT filled`, w.route(), table.ID).Scan(&relation, &created)
+	var definition lcr.Table
+	err := w.conn.QueryRow(ctx, `SELECT c.oid::int8, created, definition FROM millrace.tables JOIN pg_class c ON c.oid = relation
+		WHERE route = $1 AND table_id = $2 AND NOT filled`, w.route(), table.ID).Scan(&relation, &created, &definition)
 	if errors.Is(err, pgx.ErrNoRows) || err == nil && table.Filled {
 		return nil
 	} else if err != nil {
 		return err
 	}
+	e := w.newEstate(w.Keep)
+	for _, need := range definition.Needs {
+		if need.Late {
+			e.brought = append(e.brought, ddl.PieceKey(&lcr.Piece{Kind: need.Kind, Name: lcr.Name{Schema: need.Schema, Table: need.Name}, Arguments: need.Arguments}))
+		}
+	}
 	return w.patiently(ctx, func() error {
 		if created {
 			// Other tables may draw on its sequences, so they stay.
-			return ddl.Drop(ctx, w.conn, w.newEstate(w.Keep), []ddl.OID{relation}, true)
+			return ddl.Drop(ctx, w.conn, e, []ddl.OID{relation}, true)
 		}
 		name, _, err := w.whereabouts(ctx, relation)
 		if err != nil {

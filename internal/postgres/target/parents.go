@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -134,13 +135,70 @@ func (e *estate) catchUpParents(ctx context.Context, form apply.Form) error {
 	return err
 }
 
-// childlessParents returns those that no table's definition brings along.
+// postpone notes what partitioned tables are to become, once no stale partition hinders that.
+func (w *writer) postpone(ctx context.Context, parents ...apply.Form) error {
+	for _, form := range parents {
+		if err := w.exec(ctx, "UPDATE millrace.parents SET pending = $3 WHERE route = $1 AND table_id = $2", w.route(), form.Shape.ID, form); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settleParents does what was postponed and what no partition's load has done since, and returns what is left to link.
+func (e *estate) settleParents(ctx context.Context) (links []lcr.Table, err error) {
+	rows, _ := e.conn.Query(ctx, `SELECT pending FROM millrace.parents JOIN pg_class c ON c.oid = relation WHERE route = $1 AND pending IS NOT NULL
+		ORDER BY coalesce(jsonb_array_length(pending #> '{Shape,ancestors}'), 0)`, e.route())
+	pending, err := pgx.CollectRows(rows, pgx.RowTo[apply.Form])
+	if err != nil {
+		return nil, err
+	}
+	for _, form := range pending {
+		f := &family{estate: e}
+		refusal, err := e.refusable(ctx, func() error { return f.settle(ctx, form) })
+		if err != nil {
+			return nil, err
+		}
+		if refusal != nil {
+			zerolog.Ctx(ctx).Warn().Err(refusal).Stringer("table", form.Shape.Name).Msg("the partitioned table is not yet as the source has it")
+		} else {
+			links = append(links, f.links...)
+		}
+	}
+	return links, nil
+}
+
+// settle alters one partitioned table, under those above it as they are now.
+func (f *family) settle(ctx context.Context, form apply.Form) error {
+	f.parents = append(parentsOf(form), form)
+	for i, above := range f.parents {
+		known, err := f.readParent(ctx, above.Shape.ID)
+		if err != nil || known.Relation == 0 {
+			return err
+		}
+		if _, stale, err := f.rowsUnder(ctx, known.Relation); err != nil || len(stale) > 0 {
+			return err
+		}
+		if above.Shape != form.Shape {
+			f.parents[i] = apply.Form{Definition: known.Shape, Shape: known.Shape}
+		}
+		if f.parents[i].Shape.Name, _, err = f.whereabouts(ctx, known.Relation); err != nil {
+			return err
+		}
+	}
+	if _, err := f.alter(ctx, ddl.Job{Reload: true}); err != nil {
+		return err
+	}
+	return f.attach(ctx, f.links)
+}
+
+// childlessParents returns those that have no partition, and await none. Each stands alone, without its Ancestors.
 func (w *writer) childlessParents(ctx context.Context) ([]lcr.Table, error) {
 	rows, _ := w.conn.Query(ctx, `
-		SELECT jsonb_set(shape, '{name}', jsonb_build_object('schema', nspname, 'table', relname))
+		SELECT jsonb_set(shape - 'ancestors', '{name}', jsonb_build_object('schema', nspname, 'table', relname))
 		FROM millrace.parents JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE route = $1 AND created AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = relation)
-			AND NOT EXISTS (SELECT FROM millrace.tables t WHERE t.route = $1 AND state <> $2
-				AND definition -> 'ancestors' @> jsonb_build_array(jsonb_build_object('id', parents.table_id)))`, w.route(), apply.Streaming)
+		WHERE route = $1 AND created AND pending IS NULL AND NOT EXISTS (SELECT FROM pg_partition_tree(relation) WHERE isleaf AND relid <> relation)
+			AND table_id NOT IN (SELECT (jsonb_array_elements(definition -> 'ancestors') ->> 'id')::int8 FROM millrace.tables
+				WHERE route = $1 AND state IN ($2, $3))`, w.route(), apply.Waiting, apply.Loading)
 	return pgx.CollectRows(rows, pgx.RowTo[lcr.Table])
 }

@@ -25,6 +25,7 @@ type reloading struct {
 	table    *apply.Table
 	relation ddl.OID
 	stash    *stash
+	filling  bool // so an error is about its own rows
 }
 
 func (w *writer) replace(ctx context.Context, table *apply.Table) error {
@@ -39,14 +40,7 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 		return fmt.Errorf("someone has dropped the target's table %s during its load", table.Shape.Name)
 	}
 	r := &reloading{estate: w.newEstate(w.Keep), table: table, relation: relation}
-	filled, err := r.reshape(ctx)
-	if retry.IsFinal(err) {
-		return fmt.Errorf("the table cannot take its new definition, and keeps its old rows: drop what is in the way, "+
-			"or the table itself, and start again: %w", err)
-	}
-	if err == nil && !filled {
-		err = r.exchangeRows(ctx)
-	}
+	err = r.refill(ctx)
 	if err == nil && table.Rules != "" {
 		err = w.refreshViews(ctx, table.Incoming.Shape.Name)
 	}
@@ -60,33 +54,55 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 	return w.saveWhole(ctx, table)
 }
 
-// reshapes reports whether a reload may have to alter the table. What rules ask of a user's table is the user's to do.
-func reshapes(table *apply.Table) bool {
-	if !table.Created {
-		return !alike(table.Definition, table.Incoming.Definition)
-	}
-	// Rows that break a NOT VALID check cannot be loaded past it.
-	return !alike(table.Shape, table.Incoming.Shape) ||
-		slices.ContainsFunc(table.Shape.Constraints, func(c lcr.Constraint) bool { return c.NotValid && c.Kind != lcr.ConstraintForeignKey })
-}
-
-// reshape gives the table its new name and definition. If that takes an alteration, it replaces the rows as well.
-// The stale partitions beside it change along with it, and give way by degrees if their rows or parts cannot.
-func (r *reloading) reshape(ctx context.Context) (filled bool, err error) {
-	for _, makeRoom := range []func(context.Context, []ddl.OID) error{nil, r.emptyAll, r.setApart} {
-		f := &family{estate: r.estate, parents: parentsOf(r.table.Incoming), leaves: []apply.Alteration{{Table: r.table}}, makeRoom: makeRoom}
-		err = r.patiently(ctx, func() (err error) {
-			if _, err = r.move(ctx, r.relation, r.table.Incoming.Shape.Name, false); err != nil || !reshapes(r.table) {
-				return err
-			}
-			filled, err = f.alter(ctx, ddl.Job{Reload: true, Clear: r.clear, Fill: r.fill})
+// refill tries the ways that cost readers more only once the others have failed.
+func (r *reloading) refill(ctx context.Context) error {
+	const checkViolation, notNullViolation = "23514", "23502"
+	unproven := slices.ContainsFunc(r.table.Shape.Constraints, func(c lcr.Constraint) bool {
+		return c.NotValid && c.Kind != lcr.ConstraintForeignKey
+	})
+	job := ddl.Job{Reload: true, Clear: r.clear, Fill: r.fill}
+	// The stale partitions beside the table change along with it, and give way if their rows or parts cannot.
+	ways := []func(context.Context, []ddl.OID) error{nil, r.emptyAll, r.setApart}
+	for {
+		f := &family{estate: r.estate, parents: parentsOf(r.table.Incoming), leaves: []apply.Alteration{{Table: r.table}}, makeRoom: ways[0]}
+		err := r.patiently(ctx, func() error { return r.try(ctx, f, job) })
+		switch state := session.State(err); {
+		case !retry.IsFinal(err):
 			return err
-		})
-		if !f.lagging || !retry.IsFinal(err) || session.State(err) == "" {
-			break
+		case r.filling && unproven && !job.Unproven && (state == checkViolation || state == notNullViolation):
+			job.Unproven = true
+		case r.filling:
+			return err
+		case f.lagging && state != "" && len(ways) > 1:
+			ways = ways[1:]
+		default:
+			return fmt.Errorf("the table cannot take its new definition, and keeps its old rows: drop what is in the way, "+
+				"or the table itself, and start again: %w", err)
 		}
 	}
-	return filled, err
+}
+
+func (r *reloading) try(ctx context.Context, f *family, job ddl.Job) error {
+	r.filling = false
+	if _, err := r.move(ctx, r.relation, r.table.Incoming.Shape.Name, false); err != nil {
+		return err
+	}
+	// What rules ask of a user's table is the user's to do.
+	old, next := r.table.Definition, r.table.Incoming.Definition
+	if r.table.Created {
+		old, next = r.table.Shape, r.table.Incoming.Shape
+	}
+	if job.Unproven || !alike(old, next) {
+		if filled, err := f.alter(ctx, job); filled || err != nil {
+			return err
+		}
+	}
+	// From here on it takes no lock that readers would queue behind.
+	if err := r.exec(ctx, "SET LOCAL lock_timeout = 0"); err != nil {
+		return err
+	}
+	r.filling = true
+	return r.exchangeRows(ctx)
 }
 
 func (r *reloading) emptyAll(ctx context.Context, tables []ddl.OID) error {
@@ -126,9 +142,11 @@ func (r *reloading) deleteRows(ctx context.Context, where string) (err error) {
 }
 
 func (r *reloading) fill(ctx context.Context) error {
+	r.filling = true
 	if err := r.fillFromStaging(ctx, r.table); err != nil {
 		return err
 	}
+	r.filling = false
 	return r.stash.restore(ctx)
 }
 

@@ -40,12 +40,21 @@ func (w *writer) ReviseTables(ctx context.Context, job *apply.Revising) ([]apply
 	if err == nil && held != nil {
 		err = w.patiently(ctx, func() error { return r.drop(ctx) })
 	}
-	for _, step := range []func(context.Context) error{r.createAll, r.linkAll, w.forgetShapes} {
+	for _, step := range []func(context.Context) error{r.settleAfterDrops, r.createAll, r.linkAll, w.forgetShapes} {
 		if err == nil {
 			err = step(ctx)
 		}
 	}
 	return r.refused, withDetail(err)
+}
+
+func (r *tableRevision) settleAfterDrops(ctx context.Context) error {
+	if len(r.job.Drop) == 0 {
+		return nil
+	}
+	links, err := r.settleParents(ctx)
+	r.links = append(r.links, links...)
+	return err
 }
 
 // attempt does work for some tables, and notes them as refused if the target will not have it.
@@ -168,8 +177,11 @@ func (r *tableRevision) alterFamily(ctx context.Context, f *family, tables []*ap
 		}
 		return r.attach(ctx, f.links)
 	}, tables...)
-	if !done {
+	if err != nil {
 		return err
+	}
+	if !done {
+		return r.postpone(ctx, f.parents...)
 	}
 	r.links = append(r.links, f.links...)
 	for _, table := range tables {

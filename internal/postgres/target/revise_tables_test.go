@@ -84,10 +84,8 @@ func TestTablesFollowTheSource(t *testing.T) {
 				eachPair(t, true, func(r *rig) {
 					r.start(c.schema)
 					for _, commands := range c.changes {
-						for _, table := range r.where(isStreaming) {
-							if way == "by reloads" {
-								r.outdate(table.Name.Table)
-							}
+						if way == "by reloads" {
+							r.outdate(r.where(isStreaming)...)
 						}
 						r.follow(commands)
 						r.load()

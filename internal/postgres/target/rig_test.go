@@ -183,11 +183,11 @@ func (r *rig) table(name string) *apply.Table {
 }
 
 // outdate has tables await a load.
-func (r *rig) outdate(names ...string) {
-	for _, name := range names {
-		r.table(name).Phase = apply.Waiting
-		r.must(r.w.Save(r.Context(), r.table(name)))
+func (r *rig) outdate(tables ...*apply.Table) {
+	for _, table := range tables {
+		table.Phase = apply.Waiting
 	}
+	r.must(r.w.Save(r.Context(), tables...))
 	r.commit()
 }
 
@@ -219,6 +219,7 @@ func (r *rig) revise() error {
 	}
 	for _, refusal := range refused {
 		table := r.tables[refusal.Table]
+		r.history = append(r.history, fmt.Sprintf("-- refused %s: %v", table.Name, refusal.Cause))
 		table.Phase, table.Hidden, r.refusals = apply.Waiting, table.Shape == nil, append(r.refusals, refusal.Cause)
 	}
 	r.must(r.w.Save(r.Context(), r.where(isWaiting)...))

@@ -40,7 +40,8 @@ described(class, id, host, object, trigger, creation, owner, acl, fill) AS (
     FROM found JOIN pg_class o ON (o.tableoid, o.oid) = (class, id) JOIN pg_namespace n ON n.oid = relnamespace
 
     UNION ALL
-    SELECT class, id, 0::oid, (SELECT to_json(named) FROM (/*names*/) named WHERE (named.class, named.id) = (o.tableoid, o.oid)), NULL,
+    SELECT class, id, 0::oid, (SELECT json_build_object('kind', kind, 'schema', schema, 'name', name, 'arguments', arguments)
+            FROM (/*names*/) named WHERE (named.class, named.id) = (o.tableoid, o.oid)), NULL,
         ARRAY[pg_get_functiondef(id)], proowner, coalesce(proacl, acldefault('f', proowner)), NULL
     FROM found JOIN pg_proc o ON (o.tableoid, o.oid) = (class, id) WHERE prokind <> 'a'
 
