@@ -42,8 +42,6 @@ type Job struct {
 	// before the first statement, and Fill once the columns are in place.
 	Reload      bool
 	Clear, Fill func(context.Context) error
-	// Unproven says that the new rows break a NOT VALID check, which is therefore made anew after them.
-	Unproven bool
 }
 
 // Alter reshapes tables in place, in the open transaction, and reports whether that took any statement.

@@ -16,6 +16,7 @@ var (
 	liftDependentsQuery  = query("lift_dependents")
 	liftForeignKeysQuery = query("lift_foreign_keys")
 	liftInheritanceQuery = query("lift_inheritance")
+	liftUnprovenQuery    = query("lift_unproven")
 )
 
 // lifted is something that rests on a table, and is out of the way for the moment.
@@ -30,6 +31,7 @@ type lifted struct {
 	Trigger    string     `json:"trigger"`
 	Table      OID        `json:"table"`
 	ForeignKey string     `json:"foreign_key"`
+	Root       OID        `json:"root"` // of a partition's link
 
 	ours bool // the route makes it again when it can
 }
@@ -78,6 +80,22 @@ func (l *lifter) liftInheritance(ctx context.Context, table OID) error {
 	return l.lift(ctx, slices.DeleteFunc(found, func(link lifted) bool { return !link.ours }))
 }
 
+// PastUnproven runs write while a table is without its NOT VALID checks, which the source's older rows may break.
+func PastUnproven(ctx context.Context, conn *pgx.Conn, table OID, write func() error) error {
+	l := lifter{conn: conn}
+	found, err := l.find(ctx, liftUnprovenQuery, table)
+	if err == nil {
+		err = l.lift(ctx, found)
+	}
+	if err == nil {
+		err = write()
+	}
+	if err != nil {
+		return err
+	}
+	return l.putBack(ctx)
+}
+
 func (l *lifter) find(ctx context.Context, query string, args ...any) (found []lifted, err error) {
 	err = qualified(ctx, l.conn, func() error {
 		rows, _ := l.conn.Query(ctx, query, args...)
@@ -85,7 +103,9 @@ func (l *lifter) find(ctx context.Context, query string, args ...any) (found []l
 		return err
 	})
 	for i := 0; i < len(found) && err == nil; i++ {
-		found[i].ours, err = l.estate.Owns(ctx, found[i].dependent())
+		if d := found[i].dependent(); d != (Dependent{}) {
+			found[i].ours, err = l.estate.Owns(ctx, d)
+		}
 	}
 	return found, err
 }

@@ -72,8 +72,8 @@ func sameName(a, b part) bool { return a.name == b.name }
 func (r *reshaping) inherits(p part) bool { return slices.Contains(r.live.Inherited, p.name) }
 
 // serves reports whether a part can stay as the next one.
-func (r *reshaping) serves(p, next part) bool {
-	return p.essence == next.essence && (!next.constraint.NotValid || p.constraint.NotValid && (!r.Unproven || next.isForeignKey()))
+func serves(p, next part) bool {
+	return p.essence == next.essence && (!next.constraint.NotValid || p.constraint.NotValid)
 }
 
 // pairParts returns what has become of Old's parts on the target, and in Next.
@@ -83,7 +83,7 @@ func (r *reshaping) pairParts(table *present, name func(column) string) (onTarge
 		sameName,
 		func(o, p part) bool { return o.hasIndex() && isAside(p.name, o.name) },
 		func(o, p part) bool { return o.essence == p.essence && (p.refusesRows() || r.inherits(p)) })
-	inNext = pairUp(old, partsOf(r.Next, nil), func(o, n part) bool { return sameName(o, n) && r.serves(o, n) }, r.serves)
+	inNext = pairUp(old, partsOf(r.Next, nil), func(o, n part) bool { return sameName(o, n) && serves(o, n) }, serves)
 	return onTarget, inNext
 }
 
@@ -125,8 +125,8 @@ func (r *reshaping) matchParts() (match pairing[part]) {
 		})
 	}
 	match = pairUp(held, wanted, unchanged,
-		func(p, next part) bool { return sameName(p, next) && r.serves(p, next) },
-		func(p, next part) bool { return (ours[p.name] || r.inherits(p)) && r.serves(p, next) },
+		func(p, next part) bool { return sameName(p, next) && serves(p, next) },
+		func(p, next part) bool { return (ours[p.name] || r.inherits(p)) && serves(p, next) },
 		func(p, next part) bool { return sameName(p, next) && r.inherits(p) && !p.hasIndex() },
 		func(p, next part) bool { return r.inherits(p) && p.essence == next.essence })
 	match.dropped = slices.DeleteFunc(match.dropped, func(p part) bool { return !ours[p.name] || r.inherits(p) })

@@ -22,7 +22,32 @@ func Sever(ctx context.Context, conn *pgx.Conn, estate Estate, tables []OID) err
 	if err != nil {
 		return err
 	}
-	return l.lift(ctx, slices.DeleteFunc(found, func(link lifted) bool { return link.Table != 0 && !link.ours }))
+	for _, link := range slices.Backward(found) {
+		if link.Table != 0 && !link.ours {
+			continue
+		}
+		refusal, err := attempt(ctx, conn, link.Lift)
+		if err == nil && session.State(refusal) == stateForeignKeyViolation {
+			err = detachReferenced(ctx, lifter{conn: conn, estate: estate}, link)
+		} else if err == nil && refusal != nil {
+			err = link.inTheWay(refusal)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// detachReferenced takes a partition from under the foreign keys that refer to its root, whose rows may be out of date.
+func detachReferenced(ctx context.Context, l lifter, link lifted) error {
+	if err := l.liftForeignKeys(ctx, link.Root, nil, nil); err != nil {
+		return err
+	}
+	if err := run(ctx, l.conn, link.Lift); err != nil {
+		return err
+	}
+	return l.putBack(ctx)
 }
 
 // Drop removes tables, with the route's objects that rest on them. Anything of the user's that does is a final error.

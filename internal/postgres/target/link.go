@@ -64,6 +64,32 @@ func (w *writer) link(ctx context.Context, all []lcr.Table, fresh []lcr.TableID)
 	return err
 }
 
+// linkTo links tables to each other, and to the others that have these names.
+func (w *writer) linkTo(ctx context.Context, tables []lcr.Table, others []lcr.Name) error {
+	all := slices.Clone(tables)
+	for _, name := range others {
+		all = append(all, lcr.Table{Name: name})
+	}
+	return w.link(ctx, all, idsOf(tables))
+}
+
+// endsOf returns what tables refer to or inherit from.
+func endsOf(tables []lcr.Table) map[lcr.Name]bool {
+	ends := map[lcr.Name]bool{}
+	for _, table := range tables {
+		for _, t := range append([]lcr.Table{table}, table.Ancestors...) {
+			for _, c := range t.Constraints {
+				ends[c.References] = true
+			}
+			for _, name := range t.Inherits {
+				ends[name] = true
+			}
+		}
+	}
+	delete(ends, lcr.Name{})
+	return ends
+}
+
 // attach joins tables to the partitioned tables above them, and does none of the rest of link.
 func (w *writer) attach(ctx context.Context, tables []lcr.Table) error {
 	bare := func(t lcr.Table) lcr.Table { return lcr.Table{ID: t.ID, Name: t.Name, Bound: t.Bound} }

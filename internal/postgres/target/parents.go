@@ -67,8 +67,9 @@ func (w *writer) saveParent(ctx context.Context, shape *lcr.Table, created bool)
 // lockFamily makes the loads of one root's partitions take turns at changing what is above them.
 func (w *writer) lockFamily(ctx context.Context, root *lcr.Table) error {
 	// No reader queues behind this lock, and a turn can be long.
-	return w.execAll(ctx, "SET LOCAL lock_timeout = 0",
-		fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", session.LockKey("family", w.route(), fmt.Sprint(root.ID))), "SET LOCAL lock_timeout = 250")
+	return w.exec(ctx, fmt.Sprintf(`DO $$ DECLARE usual text := current_setting('lock_timeout'); BEGIN
+		SET LOCAL lock_timeout = 0; PERFORM pg_advisory_xact_lock(%d); PERFORM set_config('lock_timeout', usual, true); END $$`,
+		session.LockKey("family", w.route(), fmt.Sprint(root.ID))))
 }
 
 // provideParents has the route know each of the partitioned tables under its present name. One that the user

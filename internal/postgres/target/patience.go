@@ -15,6 +15,10 @@ const (
 	lockNotAvailable = "55P03"
 	// mostHinderingTries is how often a transaction tries for a lock while others wait for those that it has.
 	mostHinderingTries = 3
+	triesBeforeVacuum  = 5
+	// Autovacuum gives way only to a wait of this length.
+	outlastVacuum = `SELECT set_config('lock_timeout', (setting::int + 250)::text, true) FROM pg_settings
+		WHERE name = 'deadlock_timeout' AND EXISTS (SELECT FROM pg_stat_progress_vacuum WHERE datname = current_database())`
 )
 
 // patiently does work under a savepoint, and undoes it if it fails. It takes its locks in
@@ -22,7 +26,11 @@ const (
 func (w *writer) patiently(ctx context.Context, work func() error) error {
 	tries, hindering := 0, 0
 	return retry.Until(ctx, time.Second, func() (bool, error) {
-		if err := w.exec(ctx, "SAVEPOINT patience; SET LOCAL lock_timeout = 250"); err != nil {
+		start := "SAVEPOINT patience; SET LOCAL lock_timeout = 250"
+		if tries > 0 && tries%triesBeforeVacuum == 0 {
+			start += ";" + outlastVacuum
+		}
+		if err := w.exec(ctx, start); err != nil {
 			return false, err
 		}
 		failure := work()

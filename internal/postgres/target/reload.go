@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +27,8 @@ type reloading struct {
 	relation ddl.OID
 	stash    *stash
 	filling  bool // so an error is about its own rows
+	unproven bool // those break a NOT VALID check
+	retyped  bool // it is the last partition of a table whose columns have changed type
 }
 
 func (w *writer) replace(ctx context.Context, table *apply.Table) error {
@@ -41,7 +44,7 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 	}
 	r := &reloading{estate: w.newEstate(w.Keep), table: table, relation: relation}
 	err = r.refill(ctx)
-	if err == nil && table.Rules != "" {
+	if err == nil && (table.Rules != "" || r.retyped) {
 		err = w.refreshViews(ctx, table.Incoming.Shape.Name)
 	}
 	if err == nil {
@@ -57,20 +60,22 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 // refill tries the ways that cost readers more only once the others have failed.
 func (r *reloading) refill(ctx context.Context) error {
 	const checkViolation, notNullViolation = "23514", "23502"
-	unproven := slices.ContainsFunc(r.table.Shape.Constraints, func(c lcr.Constraint) bool {
+	hasUnproven := slices.ContainsFunc(r.table.Incoming.Shape.Constraints, func(c lcr.Constraint) bool {
 		return c.NotValid && c.Kind != lcr.ConstraintForeignKey
 	})
-	job := ddl.Job{Reload: true, Clear: r.clear, Fill: r.fill}
 	// The stale partitions beside the table change along with it, and give way if their rows or parts cannot.
 	ways := []func(context.Context, []ddl.OID) error{nil, r.emptyAll, r.setApart}
+	if !r.table.Created { // Nothing would attach a user's tables again.
+		ways = ways[:2]
+	}
 	for {
 		f := &family{estate: r.estate, parents: parentsOf(r.table.Incoming), leaves: []apply.Alteration{{Table: r.table}}, makeRoom: ways[0]}
-		err := r.patiently(ctx, func() error { return r.try(ctx, f, job) })
+		err := r.patiently(ctx, func() error { return r.try(ctx, f) })
 		switch state := session.State(err); {
 		case !retry.IsFinal(err):
 			return err
-		case r.filling && unproven && !job.Unproven && (state == checkViolation || state == notNullViolation):
-			job.Unproven = true
+		case r.filling && hasUnproven && !r.unproven && (state == checkViolation || state == notNullViolation):
+			r.unproven = true
 		case r.filling:
 			return err
 		case f.lagging && state != "" && len(ways) > 1:
@@ -82,7 +87,7 @@ func (r *reloading) refill(ctx context.Context) error {
 	}
 }
 
-func (r *reloading) try(ctx context.Context, f *family, job ddl.Job) error {
+func (r *reloading) try(ctx context.Context, f *family) error {
 	r.filling = false
 	if _, err := r.move(ctx, r.relation, r.table.Incoming.Shape.Name, false); err != nil {
 		return err
@@ -92,17 +97,37 @@ func (r *reloading) try(ctx context.Context, f *family, job ddl.Job) error {
 	if r.table.Created {
 		old, next = r.table.Shape, r.table.Incoming.Shape
 	}
-	if job.Unproven || !alike(old, next) {
-		if filled, err := f.alter(ctx, job); filled || err != nil {
+	filled := false
+	if !alike(old, next) {
+		var err error
+		fill := func(ctx context.Context) error { return r.write(ctx, r.fill) }
+		if filled, err = f.alter(ctx, ddl.Job{Reload: true, Clear: r.clear, Fill: fill}); err != nil {
+			return err
+		}
+		r.retyped = len(f.parents) > 0 && !f.lagging && slices.ContainsFunc(next.Columns, func(c lcr.Column) bool {
+			return slices.ContainsFunc(old.Columns, func(was lcr.Column) bool { return was.Number == c.Number && was.Type != c.Type })
+		})
+	}
+	if !filled {
+		if err := r.write(ctx, r.exchangeRows); err != nil {
 			return err
 		}
 	}
-	// From here on it takes no lock that readers would queue behind.
-	if err := r.exec(ctx, "SET LOCAL lock_timeout = 0"); err != nil {
-		return err
+	if r.table.Created { // Link follows for that.
+		return nil
 	}
+	return r.linkTo(ctx, f.links, slices.Collect(maps.Keys(endsOf(f.links))))
+}
+
+func (r *reloading) write(ctx context.Context, rows func(context.Context) error) (err error) {
 	r.filling = true
-	return r.exchangeRows(ctx)
+	if r.unproven {
+		err = ddl.PastUnproven(ctx, r.conn, r.relation, func() error { return rows(ctx) })
+	} else {
+		err = rows(ctx)
+	}
+	r.filling = err != nil
+	return err
 }
 
 func (r *reloading) emptyAll(ctx context.Context, tables []ddl.OID) error {
@@ -142,16 +167,18 @@ func (r *reloading) deleteRows(ctx context.Context, where string) (err error) {
 }
 
 func (r *reloading) fill(ctx context.Context) error {
-	r.filling = true
 	if err := r.fillFromStaging(ctx, r.table); err != nil {
 		return err
 	}
-	r.filling = false
 	return r.stash.restore(ctx)
 }
 
 // exchangeRows replaces the rows of a table that has its new shape.
 func (r *reloading) exchangeRows(ctx context.Context) error {
+	// No reader queues behind its locks.
+	if err := r.exec(ctx, "SET LOCAL lock_timeout = 0"); err != nil {
+		return err
+	}
 	incoming := fold.NewTable(r.table.Incoming.Shape)
 	s, err := readShape(ctx, r.conn, incoming)
 	if err != nil {
@@ -189,7 +216,7 @@ const dependentViews = `
 	WHERE relkind = 'm' AND relispopulated AND relowner = (SELECT oid FROM pg_roles WHERE rolname = current_user)
 	GROUP BY c.oid ORDER BY max(depth)`
 
-// refreshViews keeps materialized views from holding on to values that the rules now hide.
+// refreshViews keeps materialized views from holding on to values that the rules now hide, or that stale partitions had.
 func (w *writer) refreshViews(ctx context.Context, table lcr.Name) error {
 	rows, _ := w.conn.Query(ctx, dependentViews, session.Table(table))
 	views, err := pgx.CollectRows(rows, pgx.RowTo[string])

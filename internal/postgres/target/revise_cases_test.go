@@ -126,8 +126,20 @@ func TestEnumIsReplacedUnderItsTables(t *testing.T) {
 
 func TestRowsThatBreakANotValidCheckAreReloaded(t *testing.T) {
 	eachPair(t, false, func(r *rig) {
-		r.start("CREATE TABLE t (n int); INSERT INTO t VALUES (0); ALTER TABLE t ADD CHECK (n > 0) NOT VALID")
-		r.outdate(r.table("t"))
+		r.start(partitionedSchema + ";" + inheritingSchema + `; ALTER TABLE p ADD CHECK (a > 1) NOT VALID; ALTER TABLE m ADD CHECK (a > 9) NOT VALID;
+			CREATE TABLE p4 PARTITION OF p FOR VALUES FROM (30) TO (40)`)
+		r.outdate(r.table("p2"), r.table("deep"), r.table("m"))
+		r.follow("ALTER TABLE p ADD v int")
+		r.load()
+		r.requireEqual()
+	})
+}
+
+func TestPartitionIsDroppedFromUnderStaleReferences(t *testing.T) {
+	eachPair(t, false, func(r *rig) {
+		r.start(partitionedSchema)
+		r.outdate(r.table("notes"))
+		r.follow("DROP TABLE p1 CASCADE")
 		r.load()
 		r.requireEqual()
 	})

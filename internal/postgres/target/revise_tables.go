@@ -160,6 +160,9 @@ func (r *tableRevision) alterAll(ctx context.Context) error {
 
 // needsParents is false if the user has made the partitions, and so chosen whether they have a parent.
 func (r *tableRevision) needsParents(f *family) bool {
+	if len(f.leaves) > 0 {
+		return slices.ContainsFunc(f.leaves, func(a apply.Alteration) bool { return a.Created })
+	}
 	return len(f.parents) > 0 && !slices.ContainsFunc(slices.Concat(r.job.Streaming, r.job.Stale), func(table *apply.Table) bool {
 		return table.Shape != nil && !table.Created && slices.ContainsFunc(table.Shape.Ancestors, func(t lcr.Table) bool { return t.ID == f.parents[0].Shape.ID })
 	})
@@ -241,37 +244,30 @@ func (r *tableRevision) createOne(ctx context.Context, table *apply.Table) (exis
 
 // linkAll adds foreign keys and inheritance last, since they need both ends.
 func (r *tableRevision) linkAll(ctx context.Context) error {
-	ends := map[lcr.Name]bool{}
-	for _, table := range r.links {
-		for _, t := range append([]lcr.Table{table}, table.Ancestors...) {
-			for _, c := range t.Constraints {
-				ends[c.References] = true
-			}
-			for _, name := range t.Inherits {
-				ends[name] = true
-			}
-		}
-	}
-	if delete(ends, lcr.Name{}); len(ends) == 0 {
+	ends := endsOf(r.links)
+	if len(ends) == 0 {
 		return nil
 	}
-	others, err := r.childlessParents(ctx)
+	childless, err := r.childlessParents(ctx)
 	if err != nil {
 		return err
 	}
+	var present []lcr.Name
+	note := func(tables ...lcr.Table) {
+		for i := range tables {
+			if name := tables[i].Name; ends[name] {
+				present, ends[name] = append(present, name), false
+			}
+		}
+	}
+	note(childless...)
 	for _, table := range r.job.Streaming {
 		if table.Shape != nil && !r.isRefused(table) {
-			others = append(append(others, lcr.Table{Name: table.Shape.Name}), table.Shape.Ancestors...)
+			note(*table.Shape)
+			note(table.Shape.Ancestors...)
 		}
 	}
-	all := slices.Clone(r.links)
-	for _, other := range others {
-		if ends[other.Name] {
-			all = append(all, lcr.Table{Name: other.Name})
-			delete(ends, other.Name)
-		}
-	}
-	return r.patiently(ctx, func() error { return r.link(ctx, all, idsOf(r.links)) })
+	return r.patiently(ctx, func() error { return r.linkTo(ctx, r.links, present) })
 }
 
 // forgetShapes has the next write read each table again, since its columns or their types may have changed.

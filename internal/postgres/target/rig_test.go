@@ -336,7 +336,9 @@ func (r *rig) state(conn *pgx.Conn) (lines []string) {
 	tables, err := ddl.Survey(r.Context(), conn, ids)
 	r.must(err)
 	for _, t := range tables {
-		add := func(what any) { lines = append(lines, sourceOnly.ReplaceAllString(fmt.Sprintf("%s: %+v", t.Name, what), "")) }
+		add := func(what any) {
+			lines = append(lines, sourceOnly.ReplaceAllString(fmt.Sprintf("%s: %+v", t.Name, what), ""))
+		}
 		for i, c := range t.Columns {
 			if r.from != r.to || len(t.Ancestors)+len(t.Inherits) > 0 || t.PartitionKey != "" {
 				c.NotNullName = ""

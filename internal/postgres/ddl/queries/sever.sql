@@ -3,6 +3,7 @@ WITH given(id) AS (SELECT unnest($1::int8[])::oid)
 SELECT json_build_object(
     'label', format('table %s', inhrelid::regclass),
     'table', CASE WHEN NOT relispartition AND inhrelid NOT IN (TABLE given) THEN inhrelid::int8 END,
+    'root', pg_partition_root(inhparent)::oid::int8,
     'lift', CASE WHEN relispartition THEN format('ALTER TABLE %s DETACH PARTITION %s', inhparent::regclass, inhrelid::regclass)
         ELSE format('ALTER TABLE %s NO INHERIT %s', inhrelid::regclass, inhparent::regclass) END)
 FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
