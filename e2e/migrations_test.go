@@ -82,7 +82,10 @@ func TestRouteThatKeepsWhatIsDropped(t *testing.T) {
 
 func TestTableSwappedUnderASelectedName(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s server) {
-		p := shopWithPolicy(t, s, settings{"tables": []string{"public.items"}}, "")
+		p := shopPipeline(t, s)
+		p.routes[0]["tables"] = []string{"public.items"}
+		p.startAll()
+		p.wait()
 		for round := range 2 {
 			p.source.sql(`CREATE TABLE items_new (LIKE items INCLUDING ALL); INSERT INTO items_new SELECT id, stock + 1 FROM items;
 				BEGIN; ALTER TABLE items RENAME TO items_old; ALTER TABLE items_new RENAME TO items; DELETE FROM items WHERE id = 1; COMMIT;
@@ -153,5 +156,21 @@ func TestTailShowsSchemaChanges(t *testing.T) {
 		for _, phrase := range []string{`"note":"character varying(5)"`, `"op":"drop","schema":"public","table":"sales"`} {
 			p.running["millrace tail --from-start --json"].awaitOutput(phrase)
 		}
+	})
+}
+
+func TestMigrationReachesACopyMadeByHand(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		p.source.sql("ALTER TABLE items ADD note text; CREATE VIEW notes AS SELECT note FROM items")
+		p.run("millrace prepare")
+		p.target.restoreFrom(p.source)
+		p.run("millrace instantiate --all --at " + p.source.sql("SELECT pg_current_wal_insert_lsn()"))
+		p.startAll()
+		p.requireStreaming()
+		checkLoads := p.watchLoads()
+		p.source.sql("ALTER TABLE items DROP note CASCADE, ADD size int DEFAULT 1; CREATE INDEX ON items (size)")
+		p.requireSameSchema()
+		checkLoads()
 	})
 }

@@ -45,7 +45,7 @@ func TestForeignKeysFollowTheRules(t *testing.T) {
 	p.requireStop("apply", "notes_owner_fkey")
 }
 
-func TestUnhashingPartitionsIsRefused(t *testing.T) {
+func TestUnhashingPartitions(t *testing.T) {
 	p := newestPipeline(t, `CREATE TABLE pay (k int, amount int NOT NULL) PARTITION BY LIST (k);
 		CREATE TABLE pay1 PARTITION OF pay FOR VALUES IN (1); CREATE TABLE pay2 PARTITION OF pay DEFAULT;
 		INSERT INTO pay VALUES (1, 10), (2, 20)`)
@@ -53,9 +53,6 @@ func TestUnhashingPartitionsIsRefused(t *testing.T) {
 	p.startAll()
 	p.wait()
 	p.restartWith("[]")
-	p.requireStop("apply", "no longer hash column amount", "drop public.pay on the target")
-	p.target.sql("DROP TABLE pay")
-	p.start("apply")
 	p.wait()
 	p.requireSameRows("TABLE pay", "TABLE pay")
 }

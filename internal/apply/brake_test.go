@@ -10,7 +10,9 @@ import (
 
 func TestCutAt(t *testing.T) {
 	lsn := func(n uint64) offsets.LSN { return offsets.LSN{Low: n} }
-	at := func(commit, place uint64) offsets.Position { return offsets.Position{Commit: lsn(commit), Place: place} }
+	at := func(commit, place uint64) offsets.Position {
+		return offsets.Position{Commit: lsn(commit), Place: place}
+	}
 	batch := func(from, to offsets.Position, spans ...[2]uint64) *lcr.Batch {
 		b := &lcr.Batch{Span: offsets.Span{From: from, To: to}}
 		for _, span := range spans {

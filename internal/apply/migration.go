@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/rs/zerolog"
-
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 )
@@ -83,7 +81,7 @@ func (m *migrator) carryOut(c *consequence, revision *lcr.Revision, failure erro
 			return err
 		}
 	}
-	m.report(c)
+	c.report(m.ctx)
 	m.roster.amend(c.outcome())
 	m.stream.amend(c.outcome())
 	return m.session.Save(m.ctx, c.save...)
@@ -142,29 +140,6 @@ func (m *migrator) runJob(c *consequence) (refused []Refusal, err error) {
 		return m.session.Derive(m.ctx, c.job.Create[0], c.query, m.roster.streaming())
 	})
 	return refused, err
-}
-
-func (m *migrator) report(c *consequence) {
-	tell := func(table *Table, what string) {
-		zerolog.Ctx(m.ctx).Info().Stringer("table", table.Name).Stringer("lsn", c.at).Msg(what)
-	}
-	for _, table := range c.save {
-		if why, reloads := c.reload[table.ID]; reloads {
-			tell(table, "the table will be loaded: "+why)
-		}
-	}
-	for _, table := range c.job.Create {
-		tell(table, "created the table")
-	}
-	for _, alteration := range c.job.Alter {
-		tell(alteration.Table, "altered the table")
-	}
-	for _, table := range c.job.Drop {
-		tell(table, "the source has dropped the table")
-	}
-	for _, table := range c.leave {
-		tell(table, "the table has left the route, and keeps its rows")
-	}
 }
 
 // ended commits the source transaction that raised the barrier. reach gives the stream its end.

@@ -1,8 +1,11 @@
 package apply
 
 import (
+	"context"
 	"fmt"
 	"slices"
+
+	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 )
@@ -67,5 +70,28 @@ func (c *consequence) giveUp(id lcr.TableID, why string) error {
 func (c *consequence) adoptCreated() {
 	for _, born := range c.job.Create {
 		c.save[slices.IndexFunc(c.save, func(t *Table) bool { return t.ID == born.ID })] = born
+	}
+}
+
+func (c *consequence) report(ctx context.Context) {
+	tell := func(table *Table, what string) {
+		zerolog.Ctx(ctx).Info().Stringer("table", table.Name).Stringer("lsn", c.at).Msg(what)
+	}
+	for _, table := range c.save {
+		if why, reloads := c.reload[table.ID]; reloads {
+			tell(table, "the table will be loaded: "+why)
+		}
+	}
+	for _, table := range c.job.Create {
+		tell(table, "created the table")
+	}
+	for _, alteration := range c.job.Alter {
+		tell(alteration.Table, "altered the table")
+	}
+	for _, table := range c.job.Drop {
+		tell(table, "the source has dropped the table")
+	}
+	for _, table := range c.leave {
+		tell(table, "the table has left the route, and keeps its rows")
 	}
 }

@@ -129,6 +129,9 @@ func (t *tenure) takeInventory(ctx context.Context, floor offsets.LSN) error {
 
 // inherit starts the tables of a promoted physical copy where it left the source.
 func (t *tenure) inherit(ctx context.Context, tables []*Table, kinship Kinship) error {
+	if err := t.assume(ctx, kinship.Pieces, kinship.PromotedAt); err != nil {
+		return err
+	}
 	definitions := map[lcr.TableID]*lcr.Table{}
 	for i := range kinship.Tables {
 		definitions[kinship.Tables[i].ID] = &kinship.Tables[i]
@@ -141,6 +144,14 @@ func (t *tenure) inherit(ctx context.Context, tables []*Table, kinship Kinship) 
 		}
 	}
 	return nil
+}
+
+// assume notes the objects that came with the user's copy, so that their changes can be followed.
+func (t *tenure) assume(ctx context.Context, pieces []lcr.Piece, lsn offsets.LSN) error {
+	if len(pieces) == 0 {
+		return nil
+	}
+	return t.admin.Remember(ctx, &lcr.Furniture{Pieces: pieces}, lsn)
 }
 
 // adopt takes the user's word that table is as the source's was at lsn.
@@ -164,6 +175,12 @@ func (t *tenure) obey(ctx context.Context, orders []Order) error {
 	}
 	ordered := newRoster(t.Tables, nil)
 	for _, order := range orders {
+		// Once a table streams, the route knows the objects, and a later version must wait for the trail.
+		if len(t.roster.streaming()) == 0 {
+			if err := t.assume(ctx, order.Pieces, order.At); err != nil {
+				return err
+			}
+		}
 		table := cmp.Or(ordered.tables[order.Listing.ID], t.roster.tables[order.Listing.ID], &Table{Listing: order.Listing})
 		if !t.roster.wants(order.Listing) {
 			continue

@@ -47,7 +47,7 @@ func (c *consequence) checkNames() error {
 		return nil
 	}
 	afterwards := c.roster.clone()
-	afterwards.amend(amendment{save: c.save, forget: slices.Concat(c.forget, c.leave, c.job.Drop)})
+	afterwards.amend(c.outcome())
 	var listings []lcr.Listing
 	for _, table := range afterwards.where(func(*Table) bool { return true }) {
 		listings = append(listings, table.Listing)

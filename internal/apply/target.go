@@ -102,6 +102,8 @@ type Order struct {
 	// With a Definition, the user has filled the table as it was At. Without, it is loaded at or above At.
 	At         offsets.LSN
 	Definition *lcr.Table
+	// Pieces, in one order of a command, are the other objects that the user's copy is taken to have.
+	Pieces []lcr.Piece
 }
 
 // Kinship is how a target is related to a source. It is empty for most.
@@ -110,6 +112,7 @@ type Kinship struct {
 	// A physical copy of the source that was promoted at PromotedAt has these Tables as they were then.
 	PromotedAt offsets.LSN
 	Tables     []lcr.Table
+	Pieces     []lcr.Piece
 }
 
 // Progress is how far a route's streaming tables have come.

@@ -19,7 +19,7 @@ const durableEvery = time.Second
 
 // errWaveOutdated ends a tenure, since only a new lease makes sure that a wave's last commit has landed or never will.
 // The next tenure meets the cause again before it starts a wave.
-var errWaveOutdated = errors.New("the source changed under a load, which starts again")
+var errWaveOutdated = errors.New("the source has changed, so unfinished loads start again")
 
 var errReached = errors.New("the route has come as far as it was asked to")
 
@@ -56,9 +56,9 @@ func (t *tenure) run(ctx context.Context) (err error) {
 	for {
 		err := t.follow(ctx, t.Until, true)
 		if err == nil {
-			err = t.conclude(ctx)
+			err = t.excuse(ctx, t.conclude(ctx))
 		} else if fault, ok := errors.AsType[fault](err); ok {
-			err = t.comeUpTo(ctx, fault)
+			err = t.excuse(ctx, t.comeUpTo(ctx, fault))
 		} else if _, lost := lostTrail(err); lost {
 			err = t.bridge(ctx, err)
 		}

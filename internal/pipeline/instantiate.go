@@ -95,7 +95,9 @@ func (p *Pipeline) makeOrders(ctx context.Context, route config.Route, wish Inst
 			return err
 		}
 		if wish.At != nil {
-			orders, err = p.positionOrders(ctx, route, conn, listings, *wish.At)
+			if orders, err = p.positionOrders(ctx, route, conn, listings, *wish.At); len(orders) > 0 && err == nil {
+				orders[0].Pieces, err = source.Pieces(ctx, conn, route.Tables.Matches, listings)
+			}
 			return err
 		}
 		for _, listing := range listings {

@@ -44,6 +44,11 @@ func (s *Source) pieces(ctx context.Context, conn *pgx.Conn) ([]lcr.Piece, error
 	if err != nil {
 		return nil, err
 	}
+	return Pieces(ctx, conn, s.Publisher.Wants, listings)
+}
+
+// Pieces returns the objects that go with some tables and a selection, which is everything if wants is nil.
+func Pieces(ctx context.Context, conn *pgx.Conn, wants func(lcr.Listing) bool, listings []lcr.Listing) ([]lcr.Piece, error) {
 	outline, err := ddl.ReadOutline(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -51,7 +56,7 @@ func (s *Source) pieces(ctx context.Context, conn *pgx.Conn) ([]lcr.Piece, error
 	if err := outline.ReadComments(ctx, conn); err != nil {
 		return nil, err
 	}
-	choice := furniture.Choose(outline.Pieces, furniture.Foreseen(anyRoute{s.Publisher.Wants}, listings, nil))
+	choice := furniture.Choose(outline.Pieces, furniture.Foreseen(anyRoute{wants}, listings, nil))
 	if err := outline.Define(ctx, conn, choice.Wanted()); err != nil {
 		return nil, err
 	}

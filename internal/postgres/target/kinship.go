@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
+	"github.com/millrace-db/millrace/internal/postgres/source"
 )
 
 // Kinship rests on a physical copy having the source's identity and OIDs, but a timeline of its own once promoted.
@@ -52,7 +53,10 @@ func (w *writer) Kinship(ctx context.Context, inventory *lcr.Inventory) (kinship
 	}
 	defer session.Close(conn)
 	kinship.PromotedAt = point
-	kinship.Tables, err = ddl.DescribeNow(ctx, conn, ids)
+	if kinship.Tables, err = ddl.DescribeNow(ctx, conn, ids); err != nil {
+		return kinship, err
+	}
+	kinship.Pieces, err = source.Pieces(ctx, conn, nil, inventory.Listings)
 	return kinship, err
 }
 

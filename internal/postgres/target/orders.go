@@ -17,15 +17,16 @@ var ordersTable = stateTable{"instantiations", `
 	route      text NOT NULL,
 	listing    jsonb NOT NULL,
 	lsn        text NOT NULL,
+	pieces     jsonb,
 	definition jsonb                                            -- set if the user has filled the table`}
 
 const newestOrder = "SELECT coalesce(max(id), 0) FROM millrace.instantiations WHERE route = $1"
 
 func (t *Target) readOrders(ctx context.Context, conn *pgx.Conn, definitions bool) ([]apply.Order, error) {
-	rows, _ := conn.Query(ctx, `SELECT id, listing, lsn, CASE WHEN $2 THEN definition END
+	rows, _ := conn.Query(ctx, `SELECT id, listing, lsn, CASE WHEN $2 THEN definition END, CASE WHEN $2 THEN pieces END
 		FROM millrace.instantiations WHERE route = $1 ORDER BY id`, t.route(), definitions)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (order apply.Order, err error) {
-		err = row.Scan(&order.ID, &order.Listing, storedLSN{&order.At}, &order.Definition)
+		err = row.Scan(&order.ID, &order.Listing, storedLSN{&order.At}, &order.Definition, &order.Pieces)
 		return order, err
 	})
 }
@@ -40,8 +41,8 @@ func (t *Target) Order(ctx context.Context, conn *pgx.Conn, orders []apply.Order
 		// Under the lock, orders commit in the order of their ids.
 		batch.Queue(lockOrders)
 		for _, order := range orders {
-			batch.Queue("INSERT INTO millrace.instantiations (route, listing, lsn, definition) VALUES ($1, $2, $3, $4)",
-				t.route(), order.Listing, order.At.String(), order.Definition)
+			batch.Queue("INSERT INTO millrace.instantiations (route, listing, lsn, definition, pieces) VALUES ($1, $2, $3, $4, $5)",
+				t.route(), order.Listing, order.At.String(), order.Definition, order.Pieces)
 		}
 		return tx.SendBatch(ctx, &batch).Close()
 	})
