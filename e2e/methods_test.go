@@ -101,7 +101,7 @@ func TestExportedSnapshot(t *testing.T) {
 		must(t, json.Unmarshal([]byte(export.Output()), &exported))
 		p.source.awaitTrades()
 		requireMentions(t, p.launch("millrace instantiate --at "+exported.LSN).requireExit(1), "has no table")
-		p.target.restoreFrom(p.source, "--snapshot", exported.Snapshot, "--exclude-schema=millrace", "--no-publications")
+		p.target.restoreFrom(p.source, "--snapshot", exported.Snapshot, "--exclude-schema=millrace", "--no-publications", "--extension=*")
 		must(t, export.Terminate())
 
 		for _, lsn := range []string{early, "FF/0"} {

@@ -118,6 +118,10 @@ func TestNothingUnselectedReachesTheLog(t *testing.T) {
 			"CREATE TABLE hidden2 (id serial); DROP TABLE hidden2", "",
 			"ALTER TABLE t RENAME id TO key", "t:kept ()",
 		)
+		a.told("CREATE TABLE unlisted ()", "unlisted:none ()")
+		if census, err := a.Census(a.Context(), a.conn); err != nil || len(census) != 2 {
+			a.Errorf("the census is %v, %v", census, err)
+		}
 		a.told("CREATE VIEW v AS SELECT id FROM hidden", "(v)")
 		if text, _ := json.Marshal(a.revisions); strings.Contains(string(text), "secret") {
 			a.Errorf("the log has %s", text)

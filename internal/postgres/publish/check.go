@@ -8,7 +8,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/finding"
-	"github.com/millrace-db/millrace/internal/lcr"
 )
 
 // Check reports what is missing, what Prepare would do, and what is left out. It changes nothing.
@@ -91,39 +90,4 @@ func (p Publisher) caveats(pl plan) []finding.Finding {
 	}
 	add(finding.Note, unlogged, "unlogged tables are not replicated")
 	return findings
-}
-
-// Wanted returns the names, past and present, of the tables that the pipeline selects, whether or not they are published yet.
-func (p Publisher) Wanted(ctx context.Context, conn *pgx.Conn) (listings []lcr.Listing, err error) {
-	pl, err := p.survey(ctx, conn)
-	for _, c := range pl.changes {
-		if t := c.table; p.selects(t) && !t.Unlogged {
-			listings = append(listings, t.listing())
-		}
-	}
-	return listings, err
-}
-
-// Former returns the tables that were once listed and that the pipeline no longer selects, each as Removed and with its Past.
-func (p Publisher) Former(ctx context.Context, conn *pgx.Conn) (listings []lcr.Listing, err error) {
-	s, err := p.readState(ctx, conn)
-	if err != nil || !s.Installed {
-		return nil, err
-	}
-	wanted, err := p.Wanted(ctx, conn)
-	if err != nil {
-		return nil, err
-	}
-	isWanted := map[lcr.TableID]bool{}
-	for _, listing := range wanted {
-		isWanted[listing.ID] = true
-	}
-	stored, err := p.readListings(ctx, conn, true)
-	for _, listing := range stored {
-		if !isWanted[listing.ID] {
-			listing.Removed = true
-			listings = append(listings, listing)
-		}
-	}
-	return listings, err
 }

@@ -60,7 +60,7 @@ func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
 		slot, err := s.Publisher.Slot(ctx, conn)
 		l.origin = capture.Origin{Source: slot.Source, Start: slot.Confirmed, End: slot.Current, Announced: slot.Announced}
 		if err == nil && s.Veiled {
-			if _, l.origin.Listings, err = s.Publisher.Inventory(ctx, conn); err == nil {
+			if l.origin.Listings, err = s.Publisher.Census(ctx, conn); err == nil {
 				l.origin.Definitions, err = Describe(ctx, conn, l.origin.Listings)
 			}
 		}
