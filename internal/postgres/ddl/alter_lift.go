@@ -32,8 +32,6 @@ type lifted struct {
 	Table      OID        `json:"table"`
 	ForeignKey string     `json:"foreign_key"`
 	Root       OID        `json:"root"` // of a partition's link
-
-	ours bool // the route makes it again when it can
 }
 
 func (l *lifted) dependent() Dependent {
@@ -77,7 +75,16 @@ func (l *lifter) liftInheritance(ctx context.Context, table OID) error {
 	if err != nil {
 		return err
 	}
-	return l.lift(ctx, slices.DeleteFunc(found, func(link lifted) bool { return !link.ours }))
+	found = slices.DeleteFunc(found, func(link lifted) (users bool) {
+		if err == nil {
+			users, err = l.isUsers(ctx, link)
+		}
+		return users
+	})
+	if err != nil {
+		return err
+	}
+	return l.lift(ctx, found)
 }
 
 // PastUnproven runs write while a table is without its NOT VALID checks, which the source's older rows may break.
@@ -102,12 +109,16 @@ func (l *lifter) find(ctx context.Context, query string, args ...any) (found []l
 		found, err = pgx.CollectRows(rows, pgx.RowTo[lifted])
 		return err
 	})
-	for i := 0; i < len(found) && err == nil; i++ {
-		if d := found[i].dependent(); d != (Dependent{}) {
-			found[i].ours, err = l.estate.Owns(ctx, d)
-		}
-	}
 	return found, err
+}
+
+// isUsers is false for what the route makes again when it can.
+func (l *lifter) isUsers(ctx context.Context, item lifted) (bool, error) {
+	if item.dependent() == (Dependent{}) {
+		return true, nil
+	}
+	ours, err := l.estate.Owns(ctx, item.dependent())
+	return !ours, err
 }
 
 func (l *lifter) lift(ctx context.Context, found []lifted) error {
@@ -126,25 +137,33 @@ func (l *lifter) lift(ctx context.Context, found []lifted) error {
 func (l *lifter) putBack(ctx context.Context) error {
 	for _, items := range slices.Backward(l.lifts) {
 		for _, item := range items {
-			refusal, err := attempt(ctx, l.conn, item.PutBack...)
-			if err == nil && item.ForeignKey != "" && session.State(refusal) == stateForeignKeyViolation {
-				item.PutBack[0] += " NOT VALID"
-				refusal, err = attempt(ctx, l.conn, item.PutBack...)
-			}
-			if err == nil && refusal != nil && !item.ours {
-				return item.inTheWay(refusal)
-			}
-			if err == nil && refusal == nil && item.Fill != "" {
-				if refusal, err = attempt(ctx, l.conn, item.Fill); refusal != nil {
-					zerolog.Ctx(ctx).Warn().Err(refusal).Msg("the " + item.Label + " is not populated: run REFRESH on the target")
-				}
-			}
-			if err != nil {
+			if err := l.restore(ctx, item); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (l *lifter) restore(ctx context.Context, item lifted) error {
+	refusal, err := attempt(ctx, l.conn, item.PutBack...)
+	if err == nil && item.ForeignKey != "" && session.State(refusal) == stateForeignKeyViolation {
+		item.PutBack[0] += " NOT VALID"
+		refusal, err = attempt(ctx, l.conn, item.PutBack...)
+	}
+	switch {
+	case err != nil:
+	case refusal != nil:
+		var users bool
+		if users, err = l.isUsers(ctx, item); err == nil && users {
+			err = item.inTheWay(refusal)
+		}
+	case item.Fill != "":
+		if refusal, err = attempt(ctx, l.conn, item.Fill); refusal != nil {
+			zerolog.Ctx(ctx).Warn().Err(refusal).Msg("the " + item.Label + " is not populated: run REFRESH on the target")
+		}
+	}
+	return err
 }
 
 func (l *lifted) inTheWay(cause error) error {

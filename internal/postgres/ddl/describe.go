@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,6 +61,9 @@ func Survey(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr.Table
 		relations, err = readRelations(liveCatalog(ctx, conn), ids)
 		return err
 	})
+	if session.State(err) == stateInternalError {
+		err = errors.New(err.Error()) // Another session has just dropped a part, so the caller is to try again.
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read the target's table definitions: %w", err)
 	}

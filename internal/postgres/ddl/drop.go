@@ -23,7 +23,9 @@ func Sever(ctx context.Context, conn *pgx.Conn, estate Estate, tables []OID) err
 		return err
 	}
 	for _, link := range slices.Backward(found) {
-		if link.Table != 0 && !link.ours {
+		if users, err := l.isUsers(ctx, link); err != nil {
+			return err
+		} else if users && link.Table != 0 {
 			continue
 		}
 		refusal, err := attempt(ctx, conn, link.Lift)

@@ -14,7 +14,8 @@ SELECT 'pg_class'::regclass, i.indrelid, json_build_object(
     'exclusion', i.indisexclusion,
     'deferrable', NOT i.indimmediate,
     'recollated', key.recollated)
-FROM pg_index i
+-- OFFSET keeps the server from printing other tables' indexes first, which would lock those and fail if one is dropped.
+FROM (SELECT * FROM pg_index WHERE indrelid = ANY ($2::oid[]) AND indisvalid OFFSET 0) i
 JOIN pg_class x ON x.oid = i.indexrelid
 JOIN pg_class t ON t.oid = i.indrelid,
 LATERAL (
@@ -22,5 +23,5 @@ LATERAL (
     FROM generate_series(0, i.indnkeyatts - 1) place JOIN pg_attribute ON (attrelid, attnum) = (i.indrelid, i.indkey[place])
 ) key
 -- An index that was dropped after this transaction's snapshot prints as null.
-WHERE i.indrelid = ANY ($2::oid[]) AND i.indisvalid AND pg_get_indexdef(i.indexrelid) IS NOT NULL
+WHERE pg_get_indexdef(i.indexrelid) IS NOT NULL
 ORDER BY i.indrelid, x.relname
