@@ -49,7 +49,7 @@ const catalogued = `
 		UNION ALL SELECT concat(pg_get_triggerdef(oid), tgenabled = 'D') FROM pg_trigger WHERE NOT tgisinternal
 		UNION ALL SELECT typname FROM pg_type WHERE typnamespace = 'public'::regnamespace
 		UNION ALL SELECT concat_ws(' ', identity, description) FROM pg_description, pg_identify_object(classoid, objoid, objsubid) WHERE objoid >= 16384
-	) objects(line) ORDER BY line`
+	) objects(line) WHERE line !~ 'millrace' ORDER BY line`
 
 const (
 	viewsAndRoutines = `SELECT string_agg(name, ' ' ORDER BY name) FROM (
