@@ -78,7 +78,8 @@ var (
 		(*reshaping).detach, (*reshaping).disinherit, (*reshaping).renameColumns, (*reshaping).dropForeignKeys, (*reshaping).dropParts,
 		(*reshaping).liftFromColumns, (*reshaping).releaseSequences, (*reshaping).loosenColumns, (*reshaping).dropColumns,
 		(*reshaping).retypeColumns, (*reshaping).dropSequences, (*reshaping).claimNames, (*reshaping).renameParts, (*reshaping).renameSequences,
-		(*reshaping).addColumns, (*reshaping).settleColumns, (*reshaping).nameNotNulls, (*reshaping).settleSequences, (*reshaping).setOptions,
+		(*reshaping).addColumns, (*reshaping).settleColumns, (*reshaping).nameNotNulls, (*reshaping).settleSequences,
+		(*reshaping).adjustSequences, (*reshaping).setOptions,
 	}
 	// These go from the partitions up, so that a parent adopts indexes that have the source's names.
 	afterRows = []phase{(*reshaping).addParts, (*reshaping).setReplicaIdentity}

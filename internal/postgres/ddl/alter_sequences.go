@@ -110,7 +110,13 @@ func (r *reshaping) settleSequences() {
 			if c.live.NotNull || !r.Lagging {
 				r.do(r.alter(onColumn(c, "ADD", identityClause(c.next))))
 			}
-		case r.keepsSequence(c):
+		}
+	}
+}
+
+func (r *reshaping) adjustSequences() {
+	for _, c := range r.columns {
+		if r.keepsSequence(c) {
 			r.adjustSequence(c)
 		}
 	}
@@ -118,7 +124,7 @@ func (r *reshaping) settleSequences() {
 
 func (r *reshaping) adjustSequence(c column) {
 	options := sequenceOptions(r.Next, c.next)
-	if due(r, c, func(c lcr.Column) string { return c.SequenceOptions }) || isSerial(c.old) && sequenceOptions(r.Old, c.old) != options {
+	if due(r, c, func(c lcr.Column) string { return c.SequenceOptions }) || isSerial(c.next) && sequenceOptions(r.Old, c.old) != options {
 		// Its value may lie outside the new limits until the source's next one comes.
 		statement := words("ALTER SEQUENCE", session.Table(c.live.Sequence), options)
 		r.try(statement, statement+" RESTART")
