@@ -10,6 +10,7 @@ import (
 
 // The bookkeeping tables are shared by every pipeline that reads the database. Each that is
 // logged has a key, so that a publication FOR ALL TABLES cannot stop it from being updated.
+// Vacuum does not truncate those that the event triggers append to, since that would lock them.
 var (
 	publishedTables = []string{ListingsTable, SequencesTable, RevisionsTable}
 	ownTables       = append([]string{"publishers", "identities", "announced", "underway"}, publishedTables...)

@@ -118,7 +118,7 @@ func (p Publisher) readState(ctx context.Context, conn *pgx.Conn) (state, error)
 		return s, err
 	}
 	s.SlotName = p.slotName(s.Database)
-	if err := s.triggerState.read(ctx, conn); err != nil || !s.Installed {
+	if err := s.readTriggers(ctx, conn); err != nil || !s.Installed {
 		return s, err
 	}
 	err := conn.QueryRow(ctx, publisherQuery, p.Pipeline, p.Site, p.orders(s)).Scan(&s.Stage, &s.SlotsPublicationID, &s.OrdersCurrent, &s.Littered)

@@ -65,7 +65,7 @@ SELECT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user),
 	(SELECT json_object_agg(evtname, evtenabled = 'A' AND evtfoid IN (SELECT oid FROM own)) FROM pg_event_trigger),
 	ARRAY(` + exposuresQuery + `)`
 
-func (t *triggerState) read(ctx context.Context, conn *pgx.Conn) error {
+func (t *triggerState) readTriggers(ctx context.Context, conn *pgx.Conn) error {
 	err := conn.QueryRow(ctx, triggersQuery, ownTables, functionNames, functionsVersion).Scan(&t.Superuser, &t.FunctionsCurrent, &t.Triggers, &t.Revocations)
 	if err != nil {
 		return fmt.Errorf("read the event triggers: %w", err)

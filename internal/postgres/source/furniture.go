@@ -16,7 +16,7 @@ const briefLocks = "SET LOCAL lock_timeout = '250ms'"
 // anyRoute selects what some route may want. Exclusions are for each target to apply.
 type anyRoute struct{ wants func(lcr.Listing) bool }
 
-func (a anyRoute) Matches(object lcr.Listing) bool { return a.wants(object) }
+func (a anyRoute) Matches(object lcr.Listing) bool { return a.wants == nil || a.wants(object) }
 
 func (anyRoute) Excludes(lcr.Listing) bool { return false }
 

@@ -18,8 +18,8 @@ CREATE TABLE IF NOT EXISTS millrace.sequences (
 ALTER TABLE millrace.sequences REPLICA IDENTITY FULL;
 CREATE TABLE IF NOT EXISTS millrace.revisions (
   pipeline text NOT NULL, site text NOT NULL, at pg_lsn NOT NULL, content jsonb NOT NULL, facts json,
-  id uuid PRIMARY KEY DEFAULT gen_random_uuid());
+  id uuid PRIMARY KEY DEFAULT gen_random_uuid()) WITH (vacuum_truncate = off);
 CREATE TABLE IF NOT EXISTS millrace.announced (
   pipeline text, site text, table_id bigint, at pg_lsn, content jsonb NOT NULL, id uuid DEFAULT gen_random_uuid(),
-  PRIMARY KEY (table_id, pipeline, site, at, id));
-CREATE UNLOGGED TABLE IF NOT EXISTS millrace.underway (dropped jsonb NOT NULL)
+  PRIMARY KEY (table_id, pipeline, site, at, id)) WITH (vacuum_truncate = off);
+CREATE UNLOGGED TABLE IF NOT EXISTS millrace.underway (dropped jsonb NOT NULL) WITH (vacuum_truncate = off)

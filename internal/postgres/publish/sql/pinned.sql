@@ -2,7 +2,7 @@ SET search_path = pg_catalog, pg_temp
 {{.TextClauses}}
 SET row_security = off
 -- Well below deadlock_timeout, so that no migration becomes a deadlock's victim.
-SET lock_timeout = '100ms'
+SET lock_timeout = '250ms'
 -- Plans are kept for the session, and must stay cheap while a migration makes the catalog grow.
 SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off

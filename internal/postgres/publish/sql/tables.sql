@@ -1,5 +1,6 @@
 -- Each table, as it stands with the publication named $1. The caller adds a condition on c.oid.
 -- It calls nothing that locks a table, so a running migration cannot hold it up.
+-- Names come from the catalog's rows, since the server's caches learn of a commit a moment later.
 SELECT own.place || jsonb_build_object(
     'owner', pg_get_userbyid(c.relowner),
     'owned', pg_has_role(c.relowner, 'USAGE'),
@@ -48,7 +49,7 @@ CROSS JOIN LATERAL (
         FROM pg_class r WHERE r.oid = above.id) ORDER BY level, above.id) AS tables
     FROM above) family
 CROSS JOIN LATERAL (
-    SELECT string_agg(ROW(attnum, attname, format_type(atttypid, atttypmod), atttypid, attcollation, attgenerated)::text,
+    SELECT string_agg(ROW(attnum, attname, atttypid, atttypmod, attcollation, attgenerated)::text,
             '' ORDER BY attnum) AS definition,
         bool_or(attgenerated = 's' AND NOT attisdropped) AS stored,
         bool_or(attgenerated = 'v' AND NOT attisdropped) AS virtual,
@@ -80,7 +81,7 @@ CROSS JOIN LATERAL (
             FROM pg_type WHERE oid = used.id)) part
         WHERE part >= 16384)
     SELECT string_agg((
-            SELECT ROW(format_type(oid, NULL), typnotnull,
+            SELECT ROW(typname, (SELECT nspname FROM pg_namespace WHERE oid = typnamespace), typnotnull,
                 ARRAY(SELECT (oid, enumlabel) FROM pg_enum WHERE enumtypid = used.id ORDER BY enumsortorder),
                 ARRAY(SELECT (attname, atttypid, atttypmod) FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 ORDER BY attnum),
                 ARRAY(SELECT oid FROM pg_constraint WHERE contypid = used.id ORDER BY oid))::text
