@@ -92,6 +92,9 @@ type alteration struct {
 	levels [][]*reshaping // by the number of ancestors
 }
 
+// atLeast reports whether the target has that major version, or a later one.
+func (a *alteration) atLeast(major int) bool { return session.MajorVersion(a.conn.PgConn()) >= major }
+
 func (a *alteration) hasWork() bool {
 	for _, r := range slices.Concat(a.levels...) {
 		for _, plan := range slices.Concat(beforeRows, afterRows) {
@@ -169,7 +172,7 @@ func (a *alteration) survey(ctx context.Context) error {
 			return errGone(r.Next.Name)
 		}
 		if r.first == nil {
-			r.begin(session.MajorVersion(a.conn.PgConn()))
+			r.begin()
 		}
 		r.locateColumns()
 	}

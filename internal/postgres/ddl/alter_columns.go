@@ -193,7 +193,7 @@ func (r *reshaping) settleColumns() {
 	}
 	for _, c := range r.columns {
 		set := func(setting ...string) string { return r.alterOnly(onColumn(c, "SET", words(setting...))) }
-		if c.recomputed && !r.attached {
+		if r.getsExpression(c) {
 			r.provide(true)
 			r.do(r.alter(onColumn(c, "SET EXPRESSION AS ("+c.next.Expression+")")))
 		}
@@ -206,7 +206,7 @@ func (r *reshaping) settleColumns() {
 		switch {
 		case c.next.Default == "" && c.live.Default != "" && due(r, c, defaultOf):
 			r.do(r.alterOnly(onColumn(c, "DROP DEFAULT")))
-		case c.next.Default == "" || c.live.Generated || !due(r, c, defaultOf):
+		case c.next.Default == "" || c.live.Generated || c.live.Identity != "" || !due(r, c, defaultOf):
 		case c.fate == add || c.retyped: // The partitions that have no turn here lack it too.
 			r.do(r.alter(onColumn(c, "SET DEFAULT", c.next.Default)))
 		default:
@@ -225,12 +225,20 @@ func (r *reshaping) settleColumns() {
 	}
 }
 
+// getsExpression is true for a partition only if its expression is its own, and not what its root has just given it.
+func (r *reshaping) getsExpression(c column) bool {
+	if r.attached {
+		return c.live.Generated && r.atLeast(setsExpressions) && due(r, c, func(c lcr.Column) string { return c.Expression })
+	}
+	return c.recomputed
+}
+
 // nameNotNulls does what it can: a partition cannot rename what it inherits, and no row depends on it.
 func (r *reshaping) nameNotNulls() {
 	name := func(c lcr.Column) string { return c.NotNullName }
 	var renames [][2]string
 	for _, c := range r.columns {
-		if name(c.live) != "" && name(c.next) != "" && due(r, c, name) && !slices.Contains(r.live.Inherited, name(c.live)) {
+		if name(c.live) != "" && name(c.next) != "" && due(r, c, name) && !slices.Contains(r.live.Inherited, constraintKey(name(c.live))) {
 			renames = append(renames, [2]string{name(c.live), name(c.next)})
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 )
 
+// setsExpressions is the first version that can change a generated column's expression.
+const setsExpressions = 17
+
 // fate is what becomes of a column on the target.
 type fate int
 
@@ -74,7 +77,7 @@ func (r *reshaping) presentNames() (names map[string]string, gained []lcr.Column
 }
 
 // planColumns decides each column's fate. Those that are not listed are the user's.
-func (r *reshaping) planColumns(major int) {
+func (r *reshaping) planColumns() {
 	names, gained := r.presentNames()
 	unclaimed := slices.Clone(r.first.Columns)
 	claim := func(name string) lcr.Column {
@@ -120,7 +123,7 @@ func (r *reshaping) planColumns(major int) {
 			c.fate = add
 		}
 	}
-	r.planExpressions(major)
+	r.planExpressions()
 }
 
 // changesType goes by the source's ids where it has them, since a type's name may have changed, or passed to another.
@@ -135,8 +138,7 @@ func (r *reshaping) changesType(c column) bool {
 }
 
 // planExpressions replaces the generated columns that cannot be changed in place.
-func (r *reshaping) planExpressions(major int) {
-	const setsExpressions = 17
+func (r *reshaping) planExpressions() {
 	oldNames := r.newNames(func(c column) string { return c.old.Name })
 	firstNames := r.newNames(func(c column) string { return c.first.Name })
 	for i, c := range r.columns[:len(r.Next.Columns)] {
@@ -146,7 +148,7 @@ func (r *reshaping) planExpressions(major int) {
 		next := spell(c.next.Expression, nil)
 		outdated := c.first.Generated && c.next.Generated && (r.readsChanging(c.first.Expression) ||
 			spell(c.first.Expression, firstNames) != next && spell(c.old.Expression, oldNames) != next)
-		if outdated && major < setsExpressions || c.first.Virtual != c.next.Virtual || c.next.Generated && !c.first.Generated {
+		if outdated && !r.atLeast(setsExpressions) || c.first.Virtual != c.next.Virtual || c.next.Generated && !c.first.Generated {
 			r.columns[i] = column{next: c.next, fate: add}
 			r.columns = append(r.columns, column{old: c.old, first: c.first, fate: drop})
 		} else {

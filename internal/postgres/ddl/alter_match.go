@@ -17,6 +17,18 @@ type part struct {
 
 func (p part) exists() bool { return p.name != "" }
 
+// key tells a table's parts apart, since an index may share its name with a check or a foreign key.
+func (p part) key() string {
+	if p.hasIndex() {
+		return indexKey(p.name)
+	}
+	return constraintKey(p.name)
+}
+
+func indexKey(name string) string { return "index " + name }
+
+func constraintKey(name string) string { return "constraint " + name }
+
 func (p part) isConstraint() bool { return p.constraint.Kind != "" }
 
 func (p part) isForeignKey() bool { return p.constraint.Kind == lcr.ConstraintForeignKey }
@@ -62,14 +74,14 @@ func asParts(constraints []lcr.Constraint, indexes []lcr.Index) []part {
 	return parts
 }
 
-func partNamed(parts []part, name string) part {
-	return find(parts, func(p part) bool { return p.name == name })
+func namesake(parts []part, of part) part {
+	return find(parts, func(p part) bool { return sameName(p, of) })
 }
 
-func sameName(a, b part) bool { return a.name == b.name }
+func sameName(a, b part) bool { return a.key() == b.key() }
 
 // inherits reports whether a part of the target's table comes from a parent, which alone can drop it.
-func (r *reshaping) inherits(p part) bool { return slices.Contains(r.live.Inherited, p.name) }
+func (r *reshaping) inherits(p part) bool { return slices.Contains(r.live.Inherited, p.key()) }
 
 // serves reports whether a part can stay as the next one.
 func serves(p, next part) bool {
@@ -81,7 +93,7 @@ func (r *reshaping) pairParts(table *present, name func(column) string) (onTarge
 	old := partsOf(r.Old, r.newNames(func(c column) string { return c.old.Name }))
 	onTarget = pairUp(old, partsOf(&table.Table, r.newNames(name)),
 		sameName,
-		func(o, p part) bool { return o.hasIndex() && isAside(p.name, o.name) },
+		func(o, p part) bool { return o.hasIndex() && p.hasIndex() && isAside(p.name, o.name) },
 		func(o, p part) bool { return o.essence == p.essence && (p.refusesRows() || r.inherits(p)) })
 	inNext = pairUp(old, partsOf(r.Next, nil), func(o, n part) bool { return sameName(o, n) && serves(o, n) }, serves)
 	return onTarget, inNext
@@ -89,7 +101,7 @@ func (r *reshaping) pairParts(table *present, name func(column) string) (onTarge
 
 // counterpart returns what a pairing has made of an old part.
 func counterpart(p pairing[part], old part) part {
-	return find(p.kept, func(k pair[part]) bool { return k.old.name == old.name }).next
+	return find(p.kept, func(k pair[part]) bool { return sameName(k.old, old) }).next
 }
 
 // chooseParts leaves out an unchanged part that the target lacks, since the user wants it so.
@@ -98,10 +110,10 @@ func (r *reshaping) chooseParts() {
 	r.wanted = map[string]bool{}
 	for _, next := range inNext.added {
 		// A text also changes when something that it names is renamed.
-		r.wanted[next.name] = r.Created || !partNamed(onTarget.dropped, next.name).exists()
+		r.wanted[next.key()] = r.Created || !namesake(onTarget.dropped, next).exists()
 	}
 	for _, k := range inNext.kept {
-		r.wanted[k.next.name] = r.exact || counterpart(onTarget, k.old).exists()
+		r.wanted[k.next.key()] = r.exact || counterpart(onTarget, k.old).exists()
 	}
 }
 
@@ -111,24 +123,24 @@ func (r *reshaping) matchParts() (match pairing[part]) {
 	var held []part
 	ours := map[string]bool{}
 	for _, k := range onTarget.kept {
-		held, ours[k.next.name] = append(held, k.next), true
+		held, ours[k.next.key()] = append(held, k.next), true
 	}
 	for _, p := range onTarget.added {
 		// A partition that was awaiting its load has taken parts from its parent that Old knows nothing of.
-		held, ours[p.name] = append(held, p), r.exact && slices.Contains(r.first.Inherited, p.name)
+		held, ours[p.key()] = append(held, p), r.exact && slices.Contains(r.first.Inherited, p.key())
 	}
-	wanted := slices.DeleteFunc(partsOf(r.Next, nil), func(next part) bool { return !r.wanted[next.name] })
+	wanted := slices.DeleteFunc(partsOf(r.Next, nil), func(next part) bool { return !r.wanted[next.key()] })
 	unchanged := func(p, next part) bool {
 		// A foreign key reads alike on every version, and its other end's name may have passed to another table.
 		return !r.exact && (!r.Created || !p.isForeignKey()) && slices.ContainsFunc(inNext.kept, func(k pair[part]) bool {
-			return k.next.name == next.name && counterpart(onTarget, k.old).name == p.name
+			return sameName(k.next, next) && sameName(counterpart(onTarget, k.old), p)
 		})
 	}
 	match = pairUp(held, wanted, unchanged,
 		func(p, next part) bool { return sameName(p, next) && serves(p, next) },
-		func(p, next part) bool { return (ours[p.name] || r.inherits(p)) && serves(p, next) },
+		func(p, next part) bool { return (ours[p.key()] || r.inherits(p)) && serves(p, next) },
 		func(p, next part) bool { return sameName(p, next) && r.inherits(p) && !p.hasIndex() },
 		func(p, next part) bool { return r.inherits(p) && p.essence == next.essence })
-	match.dropped = slices.DeleteFunc(match.dropped, func(p part) bool { return !ours[p.name] || r.inherits(p) })
+	match.dropped = slices.DeleteFunc(match.dropped, func(p part) bool { return !ours[p.key()] || r.inherits(p) })
 	return match
 }

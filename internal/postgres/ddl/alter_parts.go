@@ -48,28 +48,27 @@ func (r *reshaping) renamed(match pairing[part]) []pair[part] {
 	old := partsOf(r.Old, nil)
 	return slices.DeleteFunc(slices.Clone(match.kept), func(k pair[part]) bool {
 		return sameName(k.old, k.next) || r.inherits(k.old) && !k.old.hasIndex() ||
-			!r.Created && partNamed(old, k.next.name).exists() && !partNamed(old, k.old.name).exists() && !isAside(k.old.name, k.next.name)
+			!r.Created && namesake(old, k.next).exists() && !namesake(old, k.old).exists() && !isAside(k.old.name, k.next.name)
 	})
 }
 
 // claimsOfParts also settles which parts are to be added, since Old's names are about to lose their meaning.
 func (r *reshaping) claimsOfParts() (claims []Claim) {
 	match := r.matchParts()
-	coming, renamed := slices.Clone(match.added), r.renamed(match)
+	held, coming, renamed := partsOf(&r.live.Table, nil), slices.Clone(match.added), r.renamed(match)
 	r.missing = map[string]bool{}
 	for _, p := range match.added {
-		r.missing[p.name] = true
+		r.missing[p.key()] = true
 	}
 	for _, k := range renamed {
 		coming = append(coming, k.next)
 	}
 	for _, p := range coming {
-		holder := find(r.live.Constraints, func(c lcr.Constraint) bool { return c.Name == p.name })
 		switch {
 		case slices.ContainsFunc(renamed, func(k pair[part]) bool { return sameName(k.old, p) }):
 		case p.hasIndex():
 			claims = append(claims, Claim{Name: r.indexName(p.name)})
-		case holder.Name != "" && !r.inherits(p):
+		case namesake(held, p).exists() && !r.inherits(p):
 			r.obstructed("constraint", p.name)
 		}
 	}
@@ -101,12 +100,12 @@ func (r *reshaping) pending() (missing, unproven []part) {
 	if lacking == nil {
 		lacking = map[string]bool{}
 		for _, p := range r.matchParts().added {
-			lacking[p.name] = true
+			lacking[p.key()] = true
 		}
 	}
 	for _, next := range partsOf(r.Next, nil) {
-		p, was := partNamed(held, next.name), partNamed(old, next.name)
-		if lacking[next.name] && !p.exists() {
+		p, was := namesake(held, next), namesake(old, next)
+		if lacking[next.key()] && !p.exists() {
 			missing = append(missing, next)
 		} else if p.constraint.NotValid && !next.constraint.NotValid && (r.exact || !was.exists() || was.constraint.NotValid) {
 			unproven = append(unproven, next)
@@ -171,7 +170,7 @@ func wantedIdentity(table *lcr.Table) string {
 func (r *reshaping) changesReplicaIdentity() bool {
 	old, next, first := wantedIdentity(r.Old), wantedIdentity(r.Next), replicaIdentity(&r.first.Table)
 	index := identityIndex(r.Next)
-	rebuilt := index != "" && slices.ContainsFunc(r.matchParts().dropped, func(p part) bool { return p.name == index })
+	rebuilt := index != "" && slices.ContainsFunc(r.matchParts().dropped, func(p part) bool { return p.key() == indexKey(index) })
 	return (old != next || rebuilt || first != replicaIdentity(&r.live.Table)) && (first == old || r.Created && first != "FULL")
 }
 

@@ -19,7 +19,7 @@ type present struct {
 
 // standing is what a definition does not say of a table.
 type standing struct {
-	Inherited []string          `json:"inherited"` // the indexes and constraints that come from a parent
+	Inherited []string          `json:"inherited"` // the keys of the parts that come from a parent
 	Bases     map[string]string `json:"bases"`     // the type under the domain of each column that has one
 	HasKin    bool              `json:"has_kin"`   // it has a parent or a child by inheritance
 }

@@ -61,7 +61,8 @@ func (r *reshaping) dropSequences() {
 
 // getsSequence reports whether a column's sequence is to be made, or renamed.
 func (r *reshaping) getsSequence(c column) bool {
-	if !hasSequence(c.next) || c.live.Sequence == c.next.Sequence {
+	const sharesIdentities = 17 // A partition then has its root's, and none of its own.
+	if !hasSequence(c.next) || c.live.Sequence == c.next.Sequence || isIdentity(c.next) && r.Parent != 0 && r.atLeast(sharesIdentities) {
 		return false
 	}
 	// A user's column that has none gets none for a mere change of name.

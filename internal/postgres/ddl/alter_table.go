@@ -23,17 +23,17 @@ type reshaping struct {
 	attached bool // it stays a partition, so its columns change with its root's
 
 	columns  []column
-	wanted   map[string]bool // the names of Next's parts that the target is to have
+	wanted   map[string]bool // the keys of Next's parts that the target is to have
 	missing  map[string]bool // those that it lacked once the drops were over; nil until then
 	released []lcr.Name      // sequences that may have no further use
 	steps    []step
 }
 
-func (r *reshaping) begin(major int) {
+func (r *reshaping) begin() {
 	r.first = r.live
 	r.exact = r.Created && (r.Reload || replacesNeed(r.Old, r.Next))
 	r.attached = r.Parent != 0 && r.live.parent() == r.Parent && (r.Old.Bound == r.Next.Bound || r.live.Bound == r.Next.Bound)
-	r.planColumns(major)
+	r.planColumns()
 	r.chooseParts()
 }
 
@@ -195,24 +195,29 @@ func (r *reshaping) conclude() {
 			r.Kept = append(r.Kept, c.live.Name)
 		}
 	}
-	if !r.Lagging {
-		return
+	if r.Lagging {
+		r.Reached = r.reached()
 	}
+}
+
+// reached is Next without the demands that lagging rows have failed.
+func (r *reshaping) reached() *lcr.Table {
 	reached := *r.Next
-	reached.Columns = slices.Clone(reached.Columns)
+	reached.Columns, reached.Indexes, reached.Constraints = slices.Clone(reached.Columns), slices.Clone(reached.Indexes), slices.Clone(reached.Constraints)
 	for i, next := range reached.Columns {
 		if live := columnNamed(r.live.Columns, next.Name); next.NotNull && !live.NotNull {
 			reached.Columns[i].NotNull, reached.Columns[i].Identity = false, ""
 		}
 	}
-	held := partsOf(&r.live.Table, nil)
-	lacks := func(name string) bool { return r.missing[name] && !partNamed(held, name).exists() }
-	reached.Indexes = slices.DeleteFunc(slices.Clone(reached.Indexes), func(index lcr.Index) bool { return lacks(index.Name) })
-	reached.Constraints = slices.DeleteFunc(slices.Clone(reached.Constraints), func(c lcr.Constraint) bool {
-		return c.Kind != lcr.ConstraintForeignKey && lacks(c.Name)
-	})
-	for i, c := range reached.Constraints {
-		reached.Constraints[i].NotValid = c.NotValid || c.Kind == lcr.ConstraintCheck && partNamed(held, c.Name).constraint.NotValid
+	missing, unproven := r.pending()
+	for _, p := range slices.DeleteFunc(missing, part.isForeignKey) {
+		reached.Indexes = slices.DeleteFunc(reached.Indexes, func(index lcr.Index) bool { return index.Name == p.index.Name })
+		reached.Constraints = slices.DeleteFunc(reached.Constraints, func(c lcr.Constraint) bool { return c.Name == p.constraint.Name })
 	}
-	r.Reached = &reached
+	for i, c := range reached.Constraints {
+		if p := (part{name: c.Name, constraint: c}); !p.isForeignKey() && namesake(unproven, p).exists() {
+			reached.Constraints[i].NotValid = true
+		}
+	}
+	return &reached
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/furniture"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
 )
@@ -86,6 +87,30 @@ func (e *estate) Owns(ctx context.Context, d ddl.Dependent) (bool, error) {
 	return slices.ContainsFunc(append([]lcr.Table{*h.Shape}, h.Shape.Ancestors...), func(table lcr.Table) bool {
 		return slices.ContainsFunc(table.Constraints, func(c lcr.Constraint) bool { return c.Name == d.ForeignKey })
 	}), nil
+}
+
+// retireSequence frees the name of a sequence that the source has dropped, and that was owned or in use here at the time.
+func (w *writer) retireSequence(ctx context.Context, name lcr.Name) (freed bool, err error) {
+	f, err := w.furnishing(ctx, nil)
+	if err != nil {
+		return false, err
+	}
+	key := ddl.PieceKey(&lcr.Piece{Kind: lcr.ObjectSequence, Name: name})
+	gone := f.ledger.Select(func(e *furniture.Entry) bool { return e.Gone && e.Holds() && f.holding(e) == key })
+	err = f.drop(ctx, gone)
+	for _, e := range gone {
+		if err == nil && e.Holds() {
+			err = f.runErrands(ctx, []errand{f.moving(ctx, e, ddl.Aside(f.site(e), e.Local))}, 1)
+		}
+	}
+	if err == nil {
+		err = f.closeLedger(ctx, false)
+	}
+	if err != nil {
+		return false, err
+	}
+	found, err := w.holders(ctx, ddl.Claim{Name: name})
+	return len(found) == 0, err
 }
 
 // relationOf returns 0 for a table that the target does not have.

@@ -10,7 +10,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/apply"
-	"github.com/millrace-db/millrace/internal/furniture"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -67,9 +66,9 @@ func (e *estate) clear(ctx context.Context, claims ...ddl.Claim) (blocked []hold
 			continue
 		}
 		if h.Kind == "S" && h.Table == h.ID {
-			if dropped, err := e.dropOwedSequence(ctx, claim.Name); err != nil {
+			if freed, err := e.retireSequence(ctx, claim.Name); err != nil {
 				return nil, err
-			} else if dropped {
+			} else if freed {
 				continue
 			}
 		}
@@ -85,23 +84,6 @@ func (e *estate) clear(ctx context.Context, claims ...ddl.Claim) (blocked []hold
 		}
 	}
 	return blocked, nil
-}
-
-// dropOwedSequence does ahead of Furnish the drop of a sequence that had an owner when the source dropped it.
-func (w *writer) dropOwedSequence(ctx context.Context, name lcr.Name) (dropped bool, err error) {
-	f, err := w.furnishing(ctx, nil)
-	if err != nil {
-		return false, err
-	}
-	key := ddl.PieceKey(&lcr.Piece{Kind: lcr.ObjectSequence, Name: name})
-	if err := f.drop(ctx, f.ledger.Select(func(e *furniture.Entry) bool { return e.Gone && f.holding(e) == key })); err != nil {
-		return false, err
-	}
-	if err := f.closeLedger(ctx, false); err != nil {
-		return false, err
-	}
-	found, err := w.holders(ctx, ddl.Claim{Name: name})
-	return len(found) == 0, err
 }
 
 // isClaimed reports whether h is the very sequence that is wanted, with no owner or with its former one.

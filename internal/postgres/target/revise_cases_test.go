@@ -145,6 +145,14 @@ func TestPartitionIsDroppedFromUnderStaleReferences(t *testing.T) {
 	})
 }
 
+func TestPartitionWithItsOwnIdentityJoinsANewerTarget(t *testing.T) {
+	r := newRig(t, 15, 18)
+	r.start("CREATE TABLE p (id int GENERATED ALWAYS AS IDENTITY) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1)")
+	r.follow("CREATE TABLE p2 (LIKE p INCLUDING ALL); ALTER TABLE p ATTACH PARTITION p2 DEFAULT; ALTER TABLE p ADD v int")
+	r.requireNoRefusal()
+	r.requireEqual()
+}
+
 func TestNamesChangeHands(t *testing.T) {
 	eachPair(t, false, func(r *rig) {
 		r.start("CREATE TABLE prices (id serial PRIMARY KEY); CREATE TABLE next (id serial PRIMARY KEY); INSERT INTO prices VALUES (1); INSERT INTO next VALUES (2)")

@@ -68,9 +68,12 @@ var randomCommands = []string{
 	"CREATE INDEX {n} ON {t} (id) WHERE {c} <> '{d}'",
 	"ALTER INDEX {i} RENAME TO {n}",
 	"DROP INDEX {i} CASCADE",
-	"ALTER SEQUENCE {s} RENAME TO {n}",
+	"ALTER SEQUENCE {s} RENAME TO sequence_{d}",
 	"ALTER SEQUENCE {s} INCREMENT 1{d}",
 }
+
+// noChoice fills a blank for which the source has nothing.
+const noChoice = "pg_class"
 
 var blank = regexp.MustCompile(`\{\w\}`)
 
@@ -80,7 +83,7 @@ func (r *rig) randomCommand(random *rand.Rand) string {
 		rows, _ := r.reader.Query(r.Context(), query+" ORDER BY 1", args...)
 		choices, err := pgx.CollectRows(rows, pgx.RowTo[string])
 		if r.must(err); len(choices) == 0 {
-			return "pg_class"
+			return noChoice
 		}
 		return choices[random.IntN(len(choices))]
 	}
@@ -88,7 +91,7 @@ func (r *rig) randomCommand(random *rand.Rand) string {
 	return blank.ReplaceAllStringFunc(randomCommands[random.IntN(len(randomCommands))], func(kind string) string {
 		switch kind[1] {
 		case 't':
-			table = pick("SELECT oid::regclass::text " + usersTables)
+			table = pick("SELECT oid::regclass::text " + usersTables + []string{"", " AND (relkind = 'p' OR relispartition)"}[random.IntN(2)])
 			return table
 		case 'p':
 			return pick("SELECT oid::regclass::text " + usersTables + " AND relkind = 'p'")
@@ -152,7 +155,10 @@ func (r *rig) changeAtRandom(random *rand.Rand) {
 	for range 60 {
 		for done := false; !done; {
 			command := r.randomCommand(random)
-			if _, err := r.source.Exec(r.Context(), command); err == nil && !strings.Contains(command, "pg_class") {
+			if strings.Contains(command, noChoice) {
+				continue
+			}
+			if _, err := r.source.Exec(r.Context(), command); err == nil {
 				r.history, done = append(r.history, command), true
 			}
 		}

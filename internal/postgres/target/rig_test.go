@@ -343,8 +343,8 @@ func (r *rig) state(conn *pgx.Conn) (lines []string) {
 			if r.from != r.to || len(t.Ancestors)+len(t.Inherits) > 0 || t.PartitionKey != "" {
 				c.NotNullName = ""
 			}
-			if c.Sequence == (lcr.Name{}) {
-				c.Identity = ""
+			if r.from != r.to && c.Identity != "" || c.Sequence == (lcr.Name{}) { // The versions differ on partitions' identities.
+				c.Identity, c.Sequence, c.SequenceOptions = "", lcr.Name{}, ""
 			}
 			add(fmt.Sprintf("%d %+v", i, c))
 		}

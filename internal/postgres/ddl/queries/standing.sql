@@ -1,8 +1,8 @@
 -- What the tables $1 take from their parents, and the types under their columns' domains.
 SELECT c.oid::int8, json_build_object(
     'inherited', ARRAY(
-        SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND (coninhcount > 0 OR conparentid <> 0)
-        UNION SELECT x.relname FROM pg_index JOIN pg_class x ON x.oid = indexrelid WHERE indrelid = c.oid AND x.relispartition),
+        SELECT 'constraint ' || conname FROM pg_constraint WHERE conrelid = c.oid AND (coninhcount > 0 OR conparentid <> 0)
+        UNION SELECT 'index ' || x.relname FROM pg_index JOIN pg_class x ON x.oid = indexrelid WHERE indrelid = c.oid AND x.relispartition),
     'bases', (
         WITH RECURSIVE under(name, type, modifier, depth) AS (
             SELECT attname, atttypid, atttypmod, 0 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped

@@ -1,5 +1,6 @@
 -- What must be run before the table $2 of the route $1 can join the parent $3: it takes the columns and checks that the
--- parent has kept or that the user has added, and a partition's own kept columns go to the root.
+-- parent has kept or that the user has added, and a partition's own kept columns go to the root. From version 17,
+-- a partition must also give up any identity of its own.
 WITH pair AS (
     SELECT child, parent, known, coalesce(pg_partition_root(parent), child) AS root
     FROM to_regclass($2) child, to_regclass($3) parent, LATERAL (
@@ -22,6 +23,10 @@ SELECT statement FROM (
             ELSE format('GENERATED ALWAYS AS (%s) %s', pg_get_expr(adbin, adrelid), CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END) END,
         CASE WHEN attnotnull THEN 'NOT NULL' END)
     FROM lacking LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    UNION ALL
+    SELECT attnum, format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', child, attname)
+    FROM pair JOIN pg_attribute ON attrelid = child AND attidentity <> '' AND NOT attisdropped
+    WHERE root <> child AND current_setting('server_version_num')::int >= 170000
     UNION ALL
     SELECT NULL, format('ALTER TABLE %s ADD CONSTRAINT %I %s', child, conname, pg_get_constraintdef(k.oid))
     FROM pair JOIN pg_constraint k ON conrelid = parent AND contype = 'c' AND NOT connoinherit
