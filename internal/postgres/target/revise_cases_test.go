@@ -11,20 +11,7 @@ import (
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
-	"github.com/millrace-db/millrace/internal/retry"
 )
-
-func (r *rig) requireStop(err error, parts ...string) {
-	r.Helper()
-	if !retry.IsFinal(err) {
-		r.Fatalf("got %v, want a stop", err)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			r.Errorf("%q does not mention %q", err, part)
-		}
-	}
-}
 
 func (r *rig) reviseBy(job apply.Revising) {
 	r.Helper()

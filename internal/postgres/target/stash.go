@@ -41,11 +41,12 @@ func (e *estate) stashKept(ctx context.Context, table *apply.Table, relation ddl
 	s := &stash{writer: e.writer, name: session.Table(name), relation: relation}
 	var values, kept []string
 	for _, c := range live[0].Columns {
-		if slices.Contains(key, c.Name) {
+		switch {
+		case slices.Contains(key, c.Name):
 			s.key = append(s.key, c)
-		} else if slices.Contains(names, c.Name) && !c.Virtual {
+		case slices.Contains(names, c.Name) && !c.Virtual:
 			s.kept, kept = append(s.kept, c), append(kept, session.Identifier(c.Name))
-		} else {
+		default:
 			continue
 		}
 		values = append(values, fmt.Sprintf(`%s::text COLLATE "C" AS c%d`, session.Identifier(c.Name), c.Number))
