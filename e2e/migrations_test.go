@@ -41,6 +41,8 @@ func TestChangesWithoutEventTriggersReload(t *testing.T) {
 func TestRouteThatStopsAtSchemaChanges(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s server) {
 		p := shopWithPolicy(t, s, settings{"schema_changes": "stop"}, "")
+		p.source.sql("CREATE TEMP TABLE scratch (n int); GRANT SELECT ON items TO PUBLIC; ALTER TABLE items REPLICA IDENTITY DEFAULT")
+		p.requireStreaming()
 		for _, change := range []string{
 			"ALTER TABLE items ADD note text", "CREATE TABLE reviews (stars int)", "CREATE VIEW stock AS TABLE items", "DROP TABLE reviews",
 		} {

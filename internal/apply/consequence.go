@@ -57,12 +57,11 @@ func (c *consequence) revise(revision *lcr.Revision, outrun bool) error {
 	if outrun {
 		return nil
 	}
-	if len(revision.Tables)+len(revision.Dropped) == 0 {
-		if err := c.permitObjects(revision); err != nil {
+	if c.reviseParents(revision.Parents); len(revision.Tables) == 0 && len(c.job.Parents) > 0 {
+		if err := c.permit("table " + c.job.Parents[0].Definition.Name.String() + " was created or altered"); err != nil {
 			return err
 		}
 	}
-	c.reviseParents(revision.Parents)
 	return c.checkNames()
 }
 
@@ -269,18 +268,6 @@ func (c *consequence) permit(what string) error {
 	}
 	return &schemaChange{at: c.at, what: what + ", and the route has `schema_changes: stop`",
 		wayOut: fmt.Sprintf("set it to follow or keep and start again; `apply --until %s` then takes this one transaction alone", c.at.Next())}
-}
-
-func (c *consequence) permitObjects(revision *lcr.Revision) error {
-	if len(revision.DroppedPieces) > 0 {
-		return c.permit("an object was dropped")
-	}
-	for _, piece := range revision.Pieces {
-		if piece.Kind != lcr.ObjectSchema && c.Tables.Matches(piece.Listing()) {
-			return c.permit("the " + piece.String() + ", or something that uses it, changed")
-		}
-	}
-	return nil
 }
 
 // sameButForIdentity overlooks what the source logs of old rows, which Millrace itself sets.

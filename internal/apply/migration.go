@@ -66,7 +66,11 @@ func (m *migrator) carryOut(c *consequence, revision *lcr.Revision, failure erro
 	}
 	if revision != nil {
 		m.furnish = true
-		if err := m.session.ReviseObjects(m.ctx, revision, c.at, m.furnishing(m.roster.streaming())); err != nil {
+		changed, err := m.session.ReviseObjects(m.ctx, revision, c.at, m.furnishing(m.roster.streaming()))
+		if err == nil && changed != nil {
+			err = c.permit("the " + changed.String() + " was created, changed or dropped")
+		}
+		if err != nil {
 			return err
 		}
 	}

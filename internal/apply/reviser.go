@@ -14,7 +14,8 @@ import (
 type ObjectReviser interface {
 	// ReviseObjects remembers a revision's pieces. It drops, renames and alters at once
 	// what tables may rest on or be hindered by, and leaves the rest to Furnish.
-	ReviseObjects(ctx context.Context, revision *lcr.Revision, at offsets.LSN, job Furnishing) error
+	// It returns one of the route's objects that the revision changes, if there is any.
+	ReviseObjects(ctx context.Context, revision *lcr.Revision, at offsets.LSN, job Furnishing) (changed *lcr.Piece, err error)
 }
 
 // TableReviser follows changes of tables.

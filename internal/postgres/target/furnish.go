@@ -69,29 +69,30 @@ func mayHaveCome(e *furniture.Entry) bool {
 }
 
 // ReviseObjects implements apply.ObjectReviser.
-func (w *writer) ReviseObjects(ctx context.Context, revision *lcr.Revision, at offsets.LSN, job apply.Furnishing) error {
+func (w *writer) ReviseObjects(ctx context.Context, revision *lcr.Revision, at offsets.LSN, job apply.Furnishing) (changed *lcr.Piece, err error) {
 	f, err := w.furnishing(ctx, &job)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// What waited for the last command's tables is in that command's terms.
 	if !f.ledger.Settled {
 		if err := f.settle(ctx, f.situation(nil)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	named, busy := *revision, furniture.TablesOf(revision)
 	named.Pieces = ddl.Named(revision.Pieces)
 	if err := f.recall(ctx, &named); err != nil {
-		return err
+		return nil, err
 	}
+	news := f.ledger.Watch(&named)
 	f.ledger.NoteRevision(&named, at)
 	if err := f.settle(ctx, f.situation(busy)); err != nil {
-		return err
+		return nil, err
 	}
 	f.ledger.Reseat(busy)
 	f.ledger.Settled = f.ledger.Settled && len(revision.Dropped) == 0
-	return f.closeLedger(ctx, false)
+	return news(), f.closeLedger(ctx, false)
 }
 
 // recall makes sure of what the target has of a revision's objects, while the ledger has their former versions.

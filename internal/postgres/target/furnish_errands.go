@@ -67,25 +67,21 @@ func (w *writer) runErrands(ctx context.Context, errands []errand, atATime int) 
 // underSavepoint counts exhausted resources as a refusal, since the tables must not wait for ever for an object.
 // With rehearse, it runs the statements a second time, outside the savepoint.
 func (w *writer) underSavepoint(ctx context.Context, statements []string, rehearse bool) (refusal, err error) {
-	const savepoint, outOfResources = "SAVEPOINT millrace_furnish", "53"
-	const undo = "ROLLBACK TO " + savepoint + "; RELEASE " + savepoint
+	const outOfResources = "53"
 	if len(statements) == 0 {
 		return nil, nil
 	}
-	// On its own, because a script with a syntax error fails before its first statement runs.
-	if err := w.exec(ctx, savepoint); err != nil {
-		return nil, err
-	}
-	script, end := strings.Join(statements, ";\n"), "RELEASE "+savepoint
+	script := strings.Join(statements, ";\n")
+	attempt := script
 	if rehearse {
-		end = undo
+		attempt = "SAVEPOINT rehearsal;" + script + ";\nROLLBACK TO rehearsal"
 	}
-	err = w.exec(ctx, script+";\n"+end)
-	if err == nil && rehearse {
-		return nil, w.exec(ctx, script)
+	err = w.patiently(ctx, func() error { return w.exec(ctx, attempt) })
+	switch {
+	case retry.IsFinal(err) || strings.HasPrefix(session.State(err), outOfResources):
+		return err, nil
+	case err == nil && rehearse:
+		err = w.exec(ctx, script)
 	}
-	if !retry.IsFinal(err) && !strings.HasPrefix(session.State(err), outOfResources) {
-		return nil, err
-	}
-	return err, w.exec(ctx, undo)
+	return nil, err
 }

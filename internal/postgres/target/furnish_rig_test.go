@@ -209,7 +209,7 @@ func (r *furnishingRig) try(commands ...string) error {
 		statement := strings.TrimLeft(command, "=!")
 		r.unannounced(statement)
 		revision := r.difference(r.read(r.source), statement)
-		if err := r.w.ReviseObjects(r.ctx, revision, at, r.furnishing()); err != nil {
+		if _, err := r.w.ReviseObjects(r.ctx, revision, at, r.furnishing()); err != nil {
 			r.on(r.w.conn, "ROLLBACK")
 			return err
 		}

@@ -205,7 +205,8 @@ func shareBetweenRoutes(r *furnishingRig) {
 		if command == "DROP VIEW new" {
 			r.expect("SELECT to_regclass('new')", "new")
 		}
-		r.must(other.w.ReviseObjects(r.ctx, other.difference(r.known, command), at, other.furnishing()))
+		_, err := other.w.ReviseObjects(r.ctx, other.difference(r.known, command), at, other.furnishing())
+		r.must(err)
 		other.follow()
 		r.requireEqual(command)
 	}

@@ -47,7 +47,7 @@ func (w *writer) patiently(ctx context.Context, work func() error) error {
 			return false, failure
 		}
 		if tries++; tries == 1 {
-			zerolog.Ctx(ctx).Warn().Msg("a table must be altered, which waits for the transactions that use it")
+			zerolog.Ctx(ctx).Warn().Msg("a table or a view must be altered, which waits for the transactions that use it")
 		}
 		// The server sees no deadlock in waits this short, so starting over is what ends one.
 		var hinders bool
