@@ -45,6 +45,11 @@ func (p *pipeline) watchLoads() (check func()) {
 			WHERE coalesce(loaded_at <> '%s'::json ->> table_id::text, loaded_rows > 0) ORDER BY 1`, before))
 		if needless := slices.DeleteFunc(strings.Fields(loaded), mayReload.MatchString); len(needless) > 0 {
 			p.t.Errorf("these tables were loaded, though the stream had all their rows: %s", needless)
+			for line := range strings.Lines(p.running["capture"].Output() + p.running["apply"].Output()) {
+				if strings.Contains(line, needless[0]) {
+					p.t.Log(line)
+				}
+			}
 		}
 	}
 }
