@@ -24,7 +24,8 @@ type Binding struct {
 // definition, and wraps ErrWithheld if it only lacks the values of a needed column.
 func (p *Plan) Bind(layout *lcr.Layout) (*Binding, error) {
 	def := p.source
-	if layout.Name != def.Name {
+	// Renaming a schema waits for no writer, whose rows may then bear the old name.
+	if layout.Name.Table != def.Name.Table {
 		return nil, fmt.Errorf("it was renamed to %s", layout.Name)
 	}
 	if err := departure(layout.Fields, def); err != nil {

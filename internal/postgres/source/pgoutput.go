@@ -29,6 +29,7 @@ type decoder struct {
 	publisher publish.Publisher
 	sink      capture.Sink
 	layouts   map[uint32]*lcr.Layout
+	revised   map[lcr.TableID]offsets.LSN // of the newest notice that named each table
 	rows      rowDecoder
 
 	committedAt int64  // of the open transaction, as the server counts time
@@ -37,7 +38,7 @@ type decoder struct {
 }
 
 func newDecoder(publisher publish.Publisher, sink capture.Sink) *decoder {
-	return &decoder{publisher: publisher, sink: sink, layouts: map[uint32]*lcr.Layout{}}
+	return &decoder{publisher: publisher, sink: sink, layouts: map[uint32]*lcr.Layout{}, revised: map[lcr.TableID]offsets.LSN{}}
 }
 
 func lsnAt(data []byte) offsets.LSN { return offsets.LSN{Low: binary.BigEndian.Uint64(data)} }
@@ -154,5 +155,34 @@ func (d *decoder) notice(change *lcr.Change) error {
 		return err
 	}
 	notice.Place = change.Place
+	d.followSchemas(&notice)
 	return d.sink.Change(&notice)
+}
+
+// followSchemas moves layouts to the schema that a notice gives: not every server describes a table again when its schema is renamed.
+func (d *decoder) followSchemas(notice *lcr.Change) {
+	var listings []lcr.Listing
+	switch notice.Op { // It was encoded a moment ago, so it decodes.
+	case lcr.Relist:
+		listing, _ := notice.Listing()
+		listings = append(listings, listing)
+	case lcr.Revise:
+		revision, _ := notice.Revision()
+		for _, table := range revision.Tables {
+			listings = append(listings, table.Listing)
+		}
+		for _, id := range revision.Dropped {
+			delete(d.layouts, uint32(id))
+			delete(d.revised, id)
+		}
+	}
+	for _, listing := range listings {
+		layout := d.layouts[uint32(listing.ID)]
+		if layout == nil || listing.Revised.Before(d.revised[listing.ID]) {
+			continue
+		}
+		if d.revised[listing.ID] = listing.Revised; layout.Name.Table == listing.Name.Table && layout.Name != listing.Name {
+			d.layouts[uint32(listing.ID)] = &lcr.Layout{ID: layout.ID, Name: listing.Name, Fields: layout.Fields}
+		}
+	}
 }
