@@ -70,8 +70,8 @@ func (l *lifter) liftForeignKeys(ctx context.Context, table OID, indexes, column
 }
 
 // liftInheritance leaves a user's child in place, to take its parent's changes from the server.
-func (l *lifter) liftInheritance(ctx context.Context, table OID) error {
-	found, err := l.find(ctx, liftInheritanceQuery, table)
+func (l *lifter) liftInheritance(ctx context.Context, table OID, upwards bool) error {
+	found, err := l.find(ctx, liftInheritanceQuery, table, upwards)
 	if err != nil {
 		return err
 	}

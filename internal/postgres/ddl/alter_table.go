@@ -139,19 +139,30 @@ func (r *reshaping) disinherit() {
 			r.do(r.alter("NO INHERIT", session.Table(parent)))
 		}
 	}
-	if r.live.HasKin && r.affectsHeirs() {
-		r.plan(func(ctx context.Context) error { return r.liftInheritance(ctx, r.Table) })
+	if !r.live.HasKin {
+		return
+	}
+	// Before this version a child may drop a NOT NULL that it inherits, but could not then join its parent again.
+	const bindsNotNull = 18
+	upwards := r.changesWhatIsInherited()
+	if upwards || slices.ContainsFunc(r.columns, func(c column) bool { return due(r, c, notNull) }) {
+		r.plan(func(ctx context.Context) error {
+			return r.liftInheritance(ctx, r.Table, upwards || r.atLeast(bindsNotNull))
+		})
 	}
 }
 
-// affectsHeirs reports whether the change is one that inheritance would pass down, or forbid in a child.
-func (r *reshaping) affectsHeirs() bool {
+// changesWhatIsInherited reports whether inheritance would pass the change down, or forbid it in a child.
+func (r *reshaping) changesWhatIsInherited() bool {
 	checks := func(table *lcr.Table) []lcr.Constraint {
 		return slices.DeleteFunc(slices.Clone(table.Constraints), func(c lcr.Constraint) bool {
 			return c.Kind != lcr.ConstraintCheck && c.Kind != lcr.ConstraintNotNull
 		})
 	}
-	return r.exact || !reflect.DeepEqual(r.Old.Columns, r.Next.Columns) || !reflect.DeepEqual(checks(r.Old), checks(r.Next))
+	return !slices.EqualFunc(checks(r.Old), checks(r.Next), func(a, b lcr.Constraint) bool { return reflect.DeepEqual(a, b) }) ||
+		slices.ContainsFunc(r.matchParts().dropped, func(p part) bool { return !p.hasIndex() }) || slices.ContainsFunc(r.columns, func(c column) bool {
+		return c.old.Name != c.next.Name || c.first.Name != c.next.Name && c.fate != keep || c.retyped || c.recomputed || c.old.Generated != c.next.Generated
+	})
 }
 
 // claimNames clears the names that the table's indexes and sequences are about to take.

@@ -18,7 +18,7 @@ var estateTables = []stateTable{
 	{"parents", `
 	route    text,
 	table_id bigint,
-	relation regclass NOT NULL,
+	relation regclass,             -- null while it is pending and has yet to be created
 	created  boolean NOT NULL,
 	shape    jsonb NOT NULL,       -- as far as the target has followed it
 	pending  jsonb,                -- the Form that stale partitions keep it from

@@ -146,9 +146,21 @@ func (w *writer) postpone(ctx context.Context, parents ...apply.Form) error {
 	return nil
 }
 
+// owe is postpone for those that the target may not have yet.
+func (w *writer) owe(ctx context.Context, parents ...apply.Form) error {
+	for _, form := range parents {
+		err := w.exec(ctx, "INSERT INTO millrace.parents VALUES ($1, $2, NULL, true, $3) ON CONFLICT DO NOTHING", w.route(), form.Shape.ID, form.Shape)
+		if err != nil {
+			return err
+		}
+	}
+	return w.postpone(ctx, parents...)
+}
+
 // settleParents does what was postponed and what no partition's load has done since, and returns what is left to link.
 func (e *estate) settleParents(ctx context.Context) (links []lcr.Table, err error) {
-	rows, _ := e.conn.Query(ctx, `SELECT pending FROM millrace.parents JOIN pg_class c ON c.oid = relation WHERE route = $1 AND pending IS NOT NULL
+	rows, _ := e.conn.Query(ctx, `SELECT pending FROM millrace.parents
+		WHERE route = $1 AND pending IS NOT NULL AND (relation IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = relation))
 		ORDER BY coalesce(jsonb_array_length(pending #> '{Shape,ancestors}'), 0)`, e.route())
 	pending, err := pgx.CollectRows(rows, pgx.RowTo[apply.Form])
 	if err != nil {
@@ -169,13 +181,19 @@ func (e *estate) settleParents(ctx context.Context) (links []lcr.Table, err erro
 	return links, nil
 }
 
-// settle alters one partitioned table, under those above it as they are now.
+// settle creates or alters one partitioned table, under those above it as they are now.
 func (f *family) settle(ctx context.Context, form apply.Form) error {
 	f.parents = append(parentsOf(form), form)
 	for i, above := range f.parents {
 		known, err := f.readParent(ctx, above.Shape.ID)
-		if err != nil || known.Relation == 0 {
+		if err != nil || known.Relation == 0 && above.Shape != form.Shape {
 			return err
+		}
+		if known.Relation == 0 {
+			if f.links, err = f.provideParents(ctx, f.parents[i:], true); err != nil {
+				return err
+			}
+			return f.attach(ctx, f.links)
 		}
 		if _, stale, err := f.rowsUnder(ctx, known.Relation); err != nil || len(stale) > 0 {
 			return err
@@ -183,8 +201,12 @@ func (f *family) settle(ctx context.Context, form apply.Form) error {
 		if above.Shape != form.Shape {
 			f.parents[i] = apply.Form{Definition: known.Shape, Shape: known.Shape}
 		}
-		if f.parents[i].Shape.Name, _, err = f.whereabouts(ctx, known.Relation); err != nil {
+		name, _, err := f.whereabouts(ctx, known.Relation)
+		if err != nil {
 			return err
+		}
+		if f.parents[i].Shape.Name = name; above.Shape != form.Shape {
+			form.Shape.Ancestors[len(form.Shape.Ancestors)-1-i].Name = name
 		}
 	}
 	if _, err := f.alter(ctx, ddl.Job{Reload: true}); err != nil {

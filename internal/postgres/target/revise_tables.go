@@ -138,8 +138,9 @@ func (r *tableRevision) alterAll(ctx context.Context) error {
 		}
 		// The names are followed even if the rest is refused.
 		var made []lcr.Table
+		create := r.needsParents(f)
 		named, err := r.attempt(ctx, func() (err error) {
-			if made, err = r.provideParents(ctx, f.parents, r.needsParents(f)); err != nil {
+			if made, err = r.provideParents(ctx, f.parents, create); err != nil {
 				return err
 			}
 			return r.attach(ctx, made)
@@ -150,6 +151,8 @@ func (r *tableRevision) alterAll(ctx context.Context) error {
 		if named {
 			r.links = append(r.links, made...)
 			err = r.alterFamily(ctx, f, tables)
+		} else if create {
+			err = r.owe(ctx, f.parents...)
 		}
 		if err != nil {
 			return err
