@@ -82,7 +82,7 @@ func TestTablesFollowTheSource(t *testing.T) {
 	}{"plain": {plainSchema, plainChanges}, "partitioned": {partitionedSchema, partitionedChanges}, "inheriting": {inheritingSchema, inheritingChanges}} {
 		for _, way := range []string{"in place", "by reloads"} {
 			t.Run(name+" "+way, func(t *testing.T) {
-				eachPair(t, true, func(r *rig) {
+				eachPair(t, way == "by reloads", func(r *rig) {
 					r.start(c.schema)
 					for _, commands := range c.changes {
 						if way == "by reloads" {
