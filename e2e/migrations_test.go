@@ -176,3 +176,19 @@ func TestMigrationReachesACopyMadeByHand(t *testing.T) {
 		checkLoads()
 	})
 }
+
+func TestSchemaChangeLeavesOtherLoadsAlone(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		release := p.holdCopy("sales")
+		p.startAll()
+		p.target.await("SELECT to_regclass('sales') IS NOT NULL AND to_regclass('items_pkey') IS NOT NULL", "t")
+		const identity = "SELECT 'sales'::regclass::oid"
+		before := p.target.sql(identity)
+		p.source.sql("ALTER TABLE items ADD note text DEFAULT 'new'")
+		p.target.await("SELECT state FROM millrace.tables WHERE table_name = 'items'", "waiting")
+		release()
+		p.requireStreaming()
+		p.target.require(identity, before)
+	})
+}

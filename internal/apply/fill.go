@@ -29,24 +29,39 @@ type filling struct {
 }
 
 // fill writes tables' chunks as they come. A table that the load gives up on stays loading, for the next.
-func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, intakes []*intake) error {
+// With read, it goes on from those offsets, where a wave paused.
+func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, read []int64, intakes []*intake) error {
 	sessions := newPool(t.lease)
 	defer sessions.close()
 	group, ctx := errgroup.WithContext(ctx)
-	f := &filling{tenure: t, markers: m, load: load, pool: sessions, group: group, open: map[lcr.TableID]*intake{}, read: load.Chunks}
+	f := &filling{tenure: t, markers: m, load: load, pool: sessions, group: group, open: map[lcr.TableID]*intake{}, read: read}
+	for _, in := range intakes {
+		f.open[in.ID] = in
+	}
 	group.Go(func() error {
-		if err := f.commit(ctx, func(session Session) error { return session.Remember(ctx, &load.Furniture, load.LSN) }); err != nil {
-			return err
-		}
-		for _, in := range intakes {
-			if err := f.commit(ctx, func(session Session) error { return session.Provide(ctx, in.Table, t.Method != DataOnly) }); err != nil {
+		if read == nil {
+			if err := f.provide(ctx, intakes); err != nil {
 				return err
 			}
-			f.open[in.ID] = in
 		}
 		return f.receive(ctx)
 	})
-	return group.Wait()
+	if err := group.Wait(); err != nil || len(f.open) == 0 {
+		return err
+	}
+	t.paused = f
+	return errPaused
+}
+
+func (f *filling) provide(ctx context.Context, intakes []*intake) error {
+	f.read = f.load.Chunks
+	err := f.commit(ctx, func(session Session) error { return session.Remember(ctx, &f.load.Furniture, f.load.LSN) })
+	for _, in := range intakes {
+		if err == nil {
+			err = f.commit(ctx, func(session Session) error { return session.Provide(ctx, in.Table, f.Method != DataOnly) })
+		}
+	}
+	return err
 }
 
 // commit does work in a transaction of its own.
@@ -70,8 +85,9 @@ func (f *filling) report(ctx context.Context) error {
 	return f.commit(ctx, func(session Session) error { return session.Save(ctx, moved...) })
 }
 
+// receive leaves tables open only if it fails, or the wave pauses.
 func (f *filling) receive(ctx context.Context) error {
-	reader, err := f.topics.ReadChunks(f.load.Chunks)
+	reader, err := f.topics.ReadChunks(f.read)
 	if err != nil {
 		return err
 	}
@@ -101,6 +117,8 @@ func (f *filling) receive(ctx context.Context) error {
 			err = next.err
 		case <-time.After(stallCheck):
 			err = f.stalled(ctx)
+		case <-f.wave.unpaused.Done():
+			return ctx.Err()
 		case <-ctx.Done():
 			err = ctx.Err()
 		}

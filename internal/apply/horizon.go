@@ -44,7 +44,9 @@ func (h *horizon) admitsEarly(load offsets.LSN) bool {
 	return h.load == load
 }
 
-// awaitMain returns once the main stream has committed everything below lsn.
-func (t *tenure) awaitMain(ctx context.Context, lsn offsets.LSN) error {
-	return retry.Until(ctx, 5*time.Millisecond, func() (bool, error) { return !t.current().At.Commit.Before(lsn), nil })
+// awaitMain has the wave wait until the main stream has committed everything below lsn.
+func (t *tenure) awaitMain(lsn offsets.LSN) error {
+	return t.wave.idly(func(ctx context.Context) error {
+		return retry.Until(ctx, 5*time.Millisecond, func() (bool, error) { return !t.current().At.Commit.Before(lsn), nil })
+	})
 }

@@ -19,6 +19,9 @@ func (t *tenure) load(ctx context.Context, tables []*Table) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m, err := t.followMarkers(ctx)
+	if err == nil {
+		err = t.resumeFill(ctx, m, tables)
+	}
 	for err == nil {
 		tables = slices.DeleteFunc(slices.Clone(tables), func(table *Table) bool { return table.Phase == CatchingUp })
 		if len(tables) == 0 {
@@ -33,7 +36,7 @@ func (t *tenure) load(ctx context.Context, tables []*Table) error {
 		for _, table := range tables {
 			request.Tables = append(request.Tables, table.need())
 		}
-		err = m.ask(ctx, request)
+		err = t.wave.idly(func(ctx context.Context) error { return m.ask(ctx, request) })
 	}
 	return err
 }
@@ -61,7 +64,7 @@ func (t *tenure) take(ctx context.Context, m *markers, load *loads.Load, tables 
 		return nil
 	}
 	if !t.horizon.admitsEarly(load.LSN) {
-		if err := t.awaitMain(ctx, load.LSN); err != nil {
+		if err := t.awaitMain(load.LSN); err != nil {
 			return err
 		}
 	}
@@ -79,11 +82,11 @@ func (t *tenure) take(ctx context.Context, m *markers, load *loads.Load, tables 
 	}
 	if len(intakes) > 0 {
 		zerolog.Ctx(ctx).Info().Int("tables", len(intakes)).Stringer("lsn", load.LSN).Msg("loading")
-		err = t.fill(ctx, m, load, intakes)
+		err = t.fill(ctx, m, load, nil, intakes)
 	}
 	if err == nil && withheld != nil {
 		t.withheld++
-		err = t.pauseIfWithheld(ctx)
+		err = t.wave.idly(t.pauseIfWithheld)
 	}
 	return err
 }

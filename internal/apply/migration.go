@@ -51,7 +51,7 @@ func (m *migrator) carryOut(c *consequence, revision *lcr.Revision, failure erro
 		return failure
 	}
 	if slices.ContainsFunc(concerned, func(table *Table) bool { return m.wave.has(table.ID) }) {
-		return errWaveOutdated
+		return errInTheWay
 	}
 	if err := m.stream.drain(m.ctx); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -191,11 +192,11 @@ func (s *stream) drain(ctx context.Context) error {
 	return s.awaitWrite()
 }
 
-// runUntil applies every transaction that committed below lsn, and closes the stream.
-func (s *stream) runUntil(ctx context.Context, lsn offsets.LSN) (err error) {
+// runUntil applies every transaction that committed below lsn, unless unpaused ends first, and closes the stream.
+func (s *stream) runUntil(ctx, unpaused context.Context, lsn offsets.LSN) (err error) {
 	s.until = &lsn
 	for err == nil && !s.done {
-		err = s.advance(ctx, nil)
+		err = cmp.Or(s.advance(ctx, unpaused.Done()), context.Cause(unpaused))
 	}
 	return s.closeAfter(err)
 }

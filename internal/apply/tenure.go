@@ -23,7 +23,7 @@ var errWaveOutdated = errors.New("the source has changed, so unfinished loads st
 
 var errReached = errors.New("the route has come as far as it was asked to")
 
-// tenure is a route for as long as one lease lasts. It keeps nothing that the target does not.
+// tenure is a route for as long as one lease lasts. Its end costs no more than the unfinished loads.
 type tenure struct {
 	*Route
 	memory *lcr.Memory // that the Route's rules consult
@@ -33,6 +33,7 @@ type tenure struct {
 	roster roster
 
 	wave    *wave
+	paused  *filling // what the last wave left unfinished
 	horizon horizon
 	// withheld counts the loads that were in vain because capture or snapshot kept a column back.
 	withheld int
@@ -59,6 +60,8 @@ func (t *tenure) run(ctx context.Context) (err error) {
 			err = t.excuse(ctx, t.conclude(ctx))
 		} else if fault, ok := errors.AsType[fault](err); ok {
 			err = t.excuse(ctx, t.comeUpTo(ctx, fault))
+		} else if errors.Is(err, errInTheWay) {
+			err = t.pauseWave(ctx)
 		} else if _, lost := lostTrail(err); lost {
 			err = t.bridge(ctx, err)
 		}

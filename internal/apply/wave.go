@@ -27,8 +27,11 @@ type wave struct {
 	tables []*Table // its own copies
 	ids    map[lcr.TableID]bool
 	cancel func()
-	done   chan struct{}
-	err    error
+	// unpaused ends once the wave is asked to stop at a point where all that it wrote has committed.
+	unpaused context.Context
+	pause    context.CancelCauseFunc
+	done     chan struct{}
+	err      error
 }
 
 func (w *wave) over() <-chan struct{} {
@@ -63,10 +66,11 @@ func (t *tenure) startWave(ctx context.Context) {
 		rounds = 1
 	}
 	ctx, w.cancel = context.WithCancel(ctx)
+	w.unpaused, w.pause = context.WithCancelCause(ctx)
 	t.wave = w
 	go func() {
 		defer close(w.done)
-		if w.err = t.pauseIfWithheld(ctx); w.err == nil {
+		if w.err = w.idly(t.pauseIfWithheld); w.err == nil {
 			w.err = t.load(ctx, w.tables)
 		}
 		if w.err == nil {
@@ -85,10 +89,10 @@ func (t *tenure) stopWave() {
 
 // approach brings loaded tables close behind the main stream, and never past it.
 func (t *tenure) approach(ctx context.Context, tables []*Table, rounds int) error {
-	err := t.awaitMain(ctx, slices.MaxFunc(tables, byFrom).From)
+	err := t.awaitMain(slices.MaxFunc(tables, byFrom).From)
 	for round := 0; round < rounds && err == nil; round++ {
 		began := time.Now()
-		if err = t.catchUp(ctx, tables); time.Since(began) < shortRound {
+		if err = t.catchUp(ctx, t.wave.unpaused, tables); time.Since(began) < shortRound {
 			break
 		}
 	}
@@ -119,8 +123,8 @@ func (straggler) ended(reach func()) error {
 	return nil
 }
 
-// catchUp brings loaded tables to where the main stream is now.
-func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
+// catchUp brings loaded tables to where the main stream is now. The end of unpaused stops it between two writes.
+func (t *tenure) catchUp(ctx, unpaused context.Context, tables []*Table) error {
 	main := t.current()
 	last := slices.MinFunc(tables, byFrom)
 	if !last.From.Before(main.At.Commit) {
@@ -148,7 +152,7 @@ func (t *tenure) catchUp(ctx context.Context, tables []*Table) error {
 		}
 		return session.Commit(ctx, nil, false)
 	}
-	return s.runUntil(ctx, main.At.Commit)
+	return s.runUntil(ctx, unpaused, main.At.Commit)
 }
 
 // join makes the tables of a wave that is over stream. The main stream is closed, so both end at one checkpoint.
@@ -156,7 +160,7 @@ func (t *tenure) join(ctx context.Context) error {
 	tables, err := t.wave.tables, t.wave.err
 	t.stopWave()
 	if err == nil {
-		err = t.catchUp(ctx, tables)
+		err = t.catchUp(ctx, ctx, tables)
 	}
 	if err != nil {
 		return t.sendBack(ctx, tables, err)

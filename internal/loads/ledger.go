@@ -90,6 +90,14 @@ func (l *Ledger) open(id string) *Load {
 	return nil
 }
 
+// Load returns the load with that id, or nil.
+func (l *Ledger) Load(id string) *Load {
+	if at := slices.IndexFunc(l.loads, func(load *Load) bool { return load.Load == id }); at >= 0 {
+		return l.loads[at]
+	}
+	return nil
+}
+
 // Serving returns the newest load at or above the need's floor that has finished the table or still may.
 func (l *Ledger) Serving(need lcr.Need) *Load {
 	for _, load := range slices.Backward(l.loads) {
