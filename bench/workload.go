@@ -23,10 +23,12 @@ var (
 		goal: "a ratio above 3", baseline: &itsLoad}
 	ctasWorkload = workload{name: "ctas", data: ctasData, measure: measureCTAS, routeKeys: "    ctas: statement\n",
 		goal: "no rows in Kafka", baseline: &ctasRows}
+	migrationWorkload = workload{name: "migration", data: migrationData, measure: measureMigration,
+		goal: "a target that keeps up"}
 
 	workloads = []workload{
 		loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload,
-		rulesWorkload, reloadWorkload, tablesWorkload, compareWorkload, ctasWorkload,
+		rulesWorkload, reloadWorkload, tablesWorkload, compareWorkload, ctasWorkload, migrationWorkload,
 	}
 	// warmUps cover both datasets, and both copying and streaming.
 	warmUps = []workload{loadWorkload, bankWorkload}
