@@ -30,7 +30,9 @@ func TestLaterAnnouncementHidesNoEarlierChange(t *testing.T) {
 			a.told("ALTER TABLE t ALTER v SET DEFAULT 1", "t:kept ()")
 		})
 		a.raises("columns changed", func() {
-			a.told("SET millrace.announcing = on; ALTER TABLE t RENAME v TO x; RESET millrace.announcing", "")
+			a.exec(a.admin, "BEGIN; LOCK millrace.publishers")
+			a.run("ALTER TABLE t RENAME v TO x")
+			a.exec(a.admin, "COMMIT")
 			a.told("ALTER TABLE t ADD w int", "t:kept ()")
 		})
 		a.raises("rewritten", func() {

@@ -44,6 +44,8 @@ type change struct {
 	listing    listingAction
 	reason     string
 	findings   []finding.Finding
+
+	altersPublication bool
 }
 
 func (c change) idle() bool {
@@ -195,6 +197,7 @@ func (c *change) release(s state, reason string) {
 }
 
 func (c *change) alterPublication(s state, verb string) {
+	c.altersPublication = true
 	if c.table.Owned {
 		c.lock = max(c.lock, againstDDL)
 	}

@@ -79,9 +79,11 @@ func (p Publisher) caveats(pl plan) []finding.Finding {
 	if len(published) == 0 {
 		findings = append(findings, warning("", "no table is selected that can be published"))
 	}
-	add(finding.Warning, published, "PostgreSQL forbids SET UNLOGGED on a published table")
 	unguarded := pl.state.lacksTriggers()
-	if unguarded {
+	if !unguarded {
+		add(finding.Warning, published, "PostgreSQL forbids SET UNLOGGED on a published table, unless it is new or empty")
+	} else {
+		add(finding.Warning, published, "PostgreSQL forbids SET UNLOGGED on a published table")
 		add(finding.Warning, keyed, "if the key of one of these is dropped, its updates fail until capture has set REPLICA IDENTITY FULL")
 	}
 	if unguarded && pl.state.Major >= generatedColumnsSince && len(published) > len(keyed) {

@@ -23,7 +23,12 @@ const leaveTablesToWatcher = "SET LOCAL millrace.watching = 'on'"
 // enact makes the changes. A table that is in use holds up no other: it is left for the next pass.
 func (p Publisher) enact(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
 	var busy error
+	var publicationInUse bool
+	mustWait := func(c change) bool { return publicationInUse && c.altersPublication }
 	for group := range slices.Chunk(slices.DeleteFunc(slices.Clone(changes), change.idle), tablesPerTransaction) {
+		if group = slices.DeleteFunc(group, mustWait); len(group) == 0 {
+			continue
+		}
 		// Waiting for one table while holding another could deadlock with the application.
 		err := p.enactTogether(ctx, conn, s, group, false)
 		if err == nil {
@@ -33,8 +38,14 @@ func (p Publisher) enact(ctx context.Context, conn *pgx.Conn, s state, changes [
 			return err
 		}
 		for _, c := range group {
+			if mustWait(c) {
+				continue
+			}
 			err := p.enactTogether(ctx, conn, s, []change{c}, true)
-			if errors.Is(err, errBusy) {
+			if errors.Is(err, errPublicationInUse) {
+				logPublicationHolder(ctx, conn)
+				busy, publicationInUse = err, true
+			} else if errors.Is(err, errBusy) {
 				logTableHolders(ctx, conn, c)
 				busy = fmt.Errorf("%s: %w", c.table.Name, err)
 			} else if err != nil {
@@ -72,6 +83,9 @@ func (p Publisher) enactTogether(ctx context.Context, conn *pgx.Conn, s state, p
 
 // lockAndDecide decides again under the locks, since the plan was made without them.
 func (p Publisher) lockAndDecide(ctx context.Context, conn *pgx.Conn, s state, planned []change, wait bool) ([]change, error) {
+	if err := claimPublication(ctx, conn, s, planned); err != nil {
+		return nil, err
+	}
 	locks := []string{leaveTablesToWatcher}
 	var ids []lcr.TableID
 	for _, c := range planned {
@@ -89,7 +103,8 @@ func (p Publisher) lockAndDecide(ctx context.Context, conn *pgx.Conn, s state, p
 		plan := planned[slices.Index(ids, t.ID)]
 		t.Past = t.Past.With(plan.table.Past) // Only the plan has seen all of its kin.
 		c := p.decide(s, t)
-		if c.lock > plan.lock || c.lock != noLock && t.Name != plan.table.Name || len(c.findings) > len(plan.findings) {
+		if c.lock > plan.lock || c.altersPublication && !plan.altersPublication ||
+			c.lock != noLock && t.Name != plan.table.Name || len(c.findings) > len(plan.findings) {
 			return nil, errChangedMeanwhile
 		}
 		changes = append(changes, c)

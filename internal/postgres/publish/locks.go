@@ -17,9 +17,10 @@ import (
 
 const (
 	// The first halves of the advisory lock keys.
-	pipelineLock  = 0x6d696c70
-	booksLock     = 0x6d696c62
-	sequencesLock = 0x6d696c73
+	pipelineLock    = 0x6d696c70
+	booksLock       = 0x6d696c62
+	sequencesLock   = 0x6d696c73
+	publicationLock = 0x6d696c6d
 
 	// The application queues behind a waiting lock request, so that wait is short.
 	tableLockTimeout = "250ms"
@@ -46,6 +47,8 @@ const (
 
 // errBusy ends a pass that someone else's locks or DDL kept from finishing.
 var errBusy = errors.New("the source is busy")
+
+var errPublicationInUse = fmt.Errorf("%w: an open transaction has created a table", errBusy)
 
 // contention is a lock that was not granted, or a name from the catalog that has gone since.
 // The bookkeeping tables can go too, in another pipeline's teardown.
@@ -122,6 +125,18 @@ func execute(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 	return err
 }
 
+// claimPublication comes before any table's lock, or the application would queue behind a wait for another's migration.
+func claimPublication(ctx context.Context, conn *pgx.Conn, s state, changes []change) error {
+	if !slices.ContainsFunc(changes, func(c change) bool { return c.altersPublication }) {
+		return nil
+	}
+	_, err := conn.Exec(ctx, "SELECT pg_advisory_xact_lock($1, hashtext($2))", publicationLock, s.PublicationName)
+	if session.State(err) == lockNotAvailable {
+		return errPublicationInUse
+	}
+	return err
+}
+
 // lockStatements lock the table of a change, waiting briefly or not at all.
 func lockStatements(c change, wait bool) []string {
 	lock := func(mode lockMode) string {
@@ -149,8 +164,15 @@ func logHolders(ctx context.Context, conn *pgx.Conn, message, condition string) 
 	zerolog.Ctx(ctx).Warn().Err(err).Strs("blocked_by", holders).Msg(message)
 }
 
+func logPublicationHolder(ctx context.Context, conn *pgx.Conn) {
+	logHolders(ctx, conn, "a new table waits for the end of a transaction that has created another",
+		fmt.Sprintf("locktype = 'advisory' AND classid = %d AND %s", publicationLock, inThisDatabase))
+}
+
+const inThisDatabase = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+
 func logTableHolders(ctx context.Context, conn *pgx.Conn, c change) {
-	condition := fmt.Sprintf("relation = %d::oid AND database = (SELECT oid FROM pg_database WHERE datname = current_database())", c.table.ID)
+	condition := fmt.Sprintf("relation = %d::oid AND %s", c.table.ID, inThisDatabase)
 	if c.lock < againstAll {
 		condition += " AND mode NOT IN ('AccessShareLock', 'RowShareLock')"
 	}

@@ -26,7 +26,10 @@ var (
 func sqlText(names ...string) string {
 	var text strings.Builder
 	for _, name := range names {
-		err := sqlTemplates.ExecuteTemplate(&text, name+".sql", map[string]any{"TextClauses": session.TextClauses(), "QuerySettings": ctas.Settings})
+		err := sqlTemplates.ExecuteTemplate(&text, name+".sql", map[string]any{
+			"TextClauses": session.TextClauses(), "QuerySettings": ctas.Settings,
+			"PublicationLock": publicationLock,
+		})
 		if err != nil {
 			panic(err)
 		}

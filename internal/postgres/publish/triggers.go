@@ -22,7 +22,8 @@ import (
 type eventTrigger struct{ name, event string }
 
 var eventTriggers = []eventTrigger{
-	{"query", "ddl_command_start WHEN TAG IN ('CREATE TABLE AS', 'SELECT INTO')"},
+	{"query", "ddl_command_start WHEN TAG IN ('CREATE TABLE AS', 'SELECT INTO', 'ALTER TABLE')"},
+	{"unlogging", "ddl_command_start WHEN TAG IN ('ALTER TABLE')"}, // Triggers fire in the order of their names.
 	{"rewrite", "table_rewrite"},
 	{"drop", "sql_drop"},
 	{"command", "ddl_command_end"},
@@ -30,7 +31,7 @@ var eventTriggers = []eventTrigger{
 
 var (
 	functions = script(ddl.FactsFunction, ctas.ChecksumFunction("millrace.source_checksum"),
-		sqlText("objects", "selection", "fitting", "announce", "drops", "command"))
+		sqlText("objects", "selection", "locks", "fitting", "announce", "drops", "unlogging", "command"))
 	functionNames    = namesOfFunctions(functions)
 	functionsVersion = fmt.Sprintf("%x", sha256.Sum256([]byte(functions)))
 	createFunctions  = functions + "COMMENT ON FUNCTION millrace.on_command IS '" + functionsVersion + "'"

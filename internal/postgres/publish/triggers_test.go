@@ -20,7 +20,7 @@ func TestSuperuserCreatesAndMendsTheTriggers(t *testing.T) {
 			s.exec(s.admin, damage)
 			s.run("CREATE TABLE t (); DROP TABLE t")
 			s.sync()
-			s.expect(countTriggers, "4")
+			s.expect(countTriggers, "5")
 		}
 		s.listen().script("CREATE TABLE t ()", "t:none ()")
 		if findings := s.check(finding.Note); len(findings) != 1 {
@@ -42,7 +42,7 @@ func TestPipelinesShareTheTriggers(t *testing.T) {
 		other.expectPublished("both")
 		s.expect(identitiesQuery, "both:f one:f")
 		s.teardown()
-		s.expect(countTriggers, "4")
+		s.expect(countTriggers, "5")
 		s.expect(identitiesQuery, "both:d one:d")
 		s.run(`DROP TABLE "both"; CREATE TABLE "both" (id int)`)
 		other.teardown()
@@ -107,8 +107,45 @@ func TestOrdinaryRoleForgesNothing(t *testing.T) {
 		a.script(
 			"SET millrace.dropped = '(0,1)'; ALTER TABLE t ADD a int", "t:kept ()",
 			"CREATE TEMP TABLE pg_class (); CREATE DOMAIN pg_temp.text AS int CHECK (false); SET search_path = pg_temp, public; ALTER TABLE t ADD b int", "t:kept ()",
-			"BEGIN; SET LOCAL millrace.dropped = 'nonsense'; CREATE TABLE public.u (); COMMIT; DROP TABLE u", "-1 ()",
+			"SET millrace.dropped = 'nonsense'; SET millrace.floor = 'nonsense'; CREATE TABLE public.u ()", "u:none ()",
+			"SET millrace.announcing = 'on'; CREATE VIEW public.v AS SELECT 1", "(v)",
+			"SET millrace.announcing = '(0,1)'; ALTER TABLE t ADD c int", "t:kept ()",
 		)
+	})
+}
+
+func TestNewTableMayBecomeUnlogged(t *testing.T) {
+	withTriggers(t, `CREATE TABLE filled AS SELECT 1 AS id; CREATE SCHEMA s; CREATE TABLE s."Odd ""one" (); CREATE TABLE twin (); CREATE TABLE s.twin ()`, nil, func(a *announcing) {
+		a.run("CREATE TABLE t (id int); INSERT INTO t VALUES (1); ALTER TABLE t ADD v int; ALTER TABLE IF EXISTS ONLY T ADD w int, SET UNLOGGED")
+		a.run(`DO $$ BEGIN EXECUTE format('alter table s.%I set unlogged', 'Odd "one'); END $$`)
+		a.run("SET search_path = s, public; ALTER TABLE twin SET UNLOGGED")
+		if _, err := a.app.Exec(a.Context(), "ALTER TABLE filled SET UNLOGGED"); err == nil {
+			a.Error("a table with rows has left the publication")
+		}
+		a.sync()
+		a.expectPublished("filled", "twin")
+		a.heard()
+		a.told("ALTER TABLE t SET LOGGED", "t:unlogged ()")
+	})
+}
+
+func TestOpenMigrationHoldsUpNoOther(t *testing.T) {
+	withTriggers(t, "CREATE TABLE t (id int)", nil, func(a *announcing) {
+		first := a.connectApp()
+		a.exec(first, "BEGIN; CREATE TABLE one ()")
+		a.run("BEGIN; ALTER TABLE t ADD v int")
+		// With so short a deadlock_timeout, the first would be the victim of a trigger that queued behind it.
+		a.exec(a.admin, "GRANT SET ON PARAMETER deadlock_timeout TO @_app")
+		a.exec(first, "SET deadlock_timeout = '100ms'")
+		done := make(chan error)
+		go func() {
+			_, err := first.Exec(a.Context(), "ALTER TABLE t ADD w int; COMMIT")
+			done <- err
+		}()
+		a.run("CREATE TABLE two (); CREATE TABLE three (); COMMIT")
+		a.must(<-done)
+		a.sync()
+		a.expectPublished("one", "t", "three", "two")
 	})
 }
 
@@ -150,7 +187,7 @@ func TestTriggersOfACopyDoNothing(t *testing.T) {
 		a.exec(a.admin, "UPDATE millrace.publishers SET timeline = '00000000'")
 		for _, s := range []*source{restored, a.source} {
 			s.exec(s.admin, "CREATE TABLE u (id int); ALTER TABLE t ALTER id TYPE text; DROP TABLE t")
-			s.expect(countTriggers, "4")
+			s.expect(countTriggers, "5")
 			s.expect(identitiesQuery, "u:d")
 			s.expect("SELECT count(*) FROM (SELECT FROM millrace.revisions UNION ALL SELECT FROM millrace.announced UNION ALL SELECT FROM millrace.underway) r", "0")
 		}

@@ -21,7 +21,7 @@ RETURN ARRAY[seen ->> 'name', seen ->> 'parents', seen ->> 'tablespace', seen #>
 -- Keeps another command from changing a table and committing before this one's older description of it.
 CREATE OR REPLACE FUNCTION millrace.hold_still(relation regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE format('LOCK TABLE ONLY %s IN ACCESS SHARE MODE', relation);
+    PERFORM millrace.lock_table(relation, 'ACCESS SHARE');
     IF millrace.is_outdated(relation) THEN
         RAISE '% has changed since the transaction''s snapshot', relation;
     END IF;
@@ -63,7 +63,7 @@ BEGIN
     IF NOT joined AND NOT millrace.selects_table(orders, seen) THEN
         BEGIN
             PERFORM millrace.set_membership(orders, relation, 'DROP') WHERE millrace.holds_exclusively(relation);
-        EXCEPTION WHEN insufficient_privilege THEN
+        EXCEPTION WHEN insufficient_privilege OR lock_not_available THEN
             NULL;  -- The watcher does it.
         END;
     END IF;

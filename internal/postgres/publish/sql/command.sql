@@ -1,6 +1,10 @@
 -- Notes the session's settings, which the other functions' own hide. It has only the caller's rights.
 CREATE OR REPLACE FUNCTION millrace.on_query() RETURNS event_trigger LANGUAGE plpgsql AS $$
 BEGIN
+    IF TG_TAG OPERATOR(pg_catalog.=) 'ALTER TABLE' THEN
+        PERFORM pg_catalog.set_config('millrace.schemas', pg_catalog.current_schemas(false)::pg_catalog.text, true);
+        RETURN;
+    END IF;
     PERFORM pg_catalog.set_config('millrace.settings', pg_catalog.json_build_object(
         'schemas', pg_catalog.current_schemas(false), 'values', pg_catalog.json_build_object({{range $i, $name := .QuerySettings}}{{if $i}},{{end}}
             '{{$name}}', pg_catalog.current_setting('{{$name}}'){{end}}))::pg_catalog.text, true);
@@ -141,10 +145,8 @@ END $$;
 CREATE OR REPLACE FUNCTION millrace.leave_to_watcher(pipelines jsonb[], tables oid[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     BEGIN
-        PERFORM set_config('millrace.announcing', 'on', true);
         PERFORM millrace.fit_table(orders, id, false) FROM unnest(pipelines) orders, unnest(tables) id
         WHERE current_setting('millrace.watching', true) IS DISTINCT FROM 'on';
-        PERFORM set_config('millrace.announcing', '', true);
     EXCEPTION WHEN OTHERS THEN
         NULL;
     END;
@@ -152,7 +154,7 @@ BEGIN
     FROM unnest(pipelines) orders, unnest(tables) id WHERE millrace.is_member(orders, id);
 END $$;
 
--- A role that meddles with the settings millrace.* can only keep its change from being announced, which the watcher sees.
+-- A role that meddles with the settings millrace.* can only keep a table that it affects from being announced, which the watcher sees.
 CREATE OR REPLACE FUNCTION millrace.on_command() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER
 {{template "pinned.sql" .}}
 AS $$
@@ -167,9 +169,10 @@ DECLARE
     rewritten jsonb;
     joined jsonb[];
 BEGIN
-    IF current_setting('millrace.announcing', true) = 'on' OR TG_TAG ~ '^(GRANT|REVOKE|REFRESH|REINDEX|SECURITY LABEL|DROP PUBLICATION)' THEN
+    IF millrace.is_own_command() OR TG_TAG ~ '^(GRANT|REVOKE|REFRESH|REINDEX|SECURITY LABEL|DROP PUBLICATION)' THEN
         RETURN;
     END IF;
+    PERFORM set_config('millrace.floor', coalesce(substring(current_setting('millrace.floor', true) FROM '^[0-9]{1,10}$'), ''), true);
     named := millrace.named_objects();
     dropped := millrace.take_drops();
     IF TG_TAG ~ 'PUBLICATION' THEN
@@ -193,7 +196,7 @@ BEGIN
     END IF;
 
     SELECT coalesce(jsonb_object_agg(id, 'rewritten'), '{}') INTO rewritten FROM string_to_table(current_setting('millrace.rewritten', true), ',') id;
-    PERFORM set_config('millrace.rewritten', '', true), set_config('millrace.announcing', 'on', true);
+    PERFORM set_config('millrace.rewritten', '', true);
     GET DIAGNOSTICS stack = PG_CONTEXT;
     -- Every pipeline has its say on an identity before any describes the table.
     FOR i IN 1 .. cardinality(pipelines) LOOP
@@ -209,7 +212,7 @@ BEGIN
     FOR i IN 1 .. cardinality(pipelines) LOOP
         PERFORM millrace.announce_command(pipelines[i], TG_TAG, tables, rewritten || joined[i], classes, ids, named.ids, dropped);
     END LOOP;
-    PERFORM set_config('millrace.announcing', '', true), set_config('millrace.floor', current_setting('millrace.next_floor', true), true);
+    PERFORM set_config('millrace.floor', current_setting('millrace.next_floor', true), true);
 EXCEPTION WHEN OTHERS THEN
     RAISE LOG 'Millrace leaves a schema change to its watcher: %', SQLERRM;
     BEGIN

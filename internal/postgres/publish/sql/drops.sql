@@ -20,9 +20,13 @@ EXCEPTION WHEN OTHERS THEN
     RAISE LOG 'Millrace leaves a drop to its watcher: %', SQLERRM;
 END $$;
 
+-- Where a setting says that a note is. Nonsense must not be an error, which would keep a command from being announced.
+CREATE OR REPLACE FUNCTION millrace.note_in(setting text) RETURNS tid LANGUAGE sql STABLE
+RETURN substring(current_setting(setting, true) FROM '^[(][0-9]{1,9},[0-9]{1,4}[)]$')::tid;
+
 CREATE OR REPLACE FUNCTION millrace.take_drops() RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    note constant tid := nullif(current_setting('millrace.dropped', true), '');
+    note constant tid := millrace.note_in('millrace.dropped');
     objects jsonb;
 BEGIN
     IF note IS NOT NULL THEN

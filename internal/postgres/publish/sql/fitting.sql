@@ -1,3 +1,22 @@
+-- Runs a trigger's own DDL, which on_command tells from the application's by a note that only Millrace's role can write.
+CREATE OR REPLACE FUNCTION millrace.run_unannounced(statement text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    note tid;
+BEGIN
+    INSERT INTO millrace.underway VALUES ('null') RETURNING ctid INTO note;
+    PERFORM set_config('millrace.announcing', note::text, true);
+    EXECUTE statement;
+    PERFORM set_config('millrace.announcing', '', true);
+    DELETE FROM millrace.underway WHERE ctid = note;
+END $$;
+
+CREATE OR REPLACE FUNCTION millrace.is_own_command() RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    note constant tid := millrace.note_in('millrace.announcing');
+BEGIN
+    RETURN note IS NOT NULL AND EXISTS (SELECT FROM millrace.underway WHERE ctid = note AND dropped = 'null');
+END $$;
+
 -- Keeps a table updatable, and gives it whole old rows if those are wanted and the command has locked it anyway.
 -- It says whether the table can be published. The watcher's choice in identity.go is the finer one, and has the last word.
 CREATE OR REPLACE FUNCTION millrace.fit_identity(seen jsonb, wants_full boolean) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -17,7 +36,8 @@ BEGIN
     ELSIF NOT (full_works OR primary_works) THEN
         RETURN false;
     END IF;
-    EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', relation, CASE WHEN full_works THEN 'FULL' ELSE 'DEFAULT' END);
+    -- This alone queues for its lock, or a busy table would be left with updates that fail.
+    PERFORM millrace.run_unannounced(format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', relation, CASE WHEN full_works THEN 'FULL' ELSE 'DEFAULT' END));
     INSERT INTO millrace.identities VALUES (relation, seen -> 'identity', jsonb_build_object('kind', CASE WHEN full_works THEN 'f' ELSE 'd' END));
     RETURN true;
 END $$;
@@ -33,7 +53,11 @@ END $$;
 
 CREATE OR REPLACE FUNCTION millrace.set_membership(orders jsonb, relation regclass, verb text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE format('ALTER PUBLICATION %I %s TABLE ONLY %s', orders ->> 'publication', verb, relation);
+    IF NOT millrace.claim_publication((orders ->> 'publication')::name) THEN
+        RAISE lock_not_available USING MESSAGE = 'another transaction is changing the publication';
+    END IF;
+    PERFORM millrace.lock_table(relation, 'SHARE UPDATE EXCLUSIVE');
+    PERFORM millrace.run_unannounced(format('ALTER PUBLICATION %I %s TABLE ONLY %s', orders ->> 'publication', verb, relation));
 END $$;
 
 -- Mends the identity of a table that a pipeline publishes. If it may admit, it publishes a selected
@@ -65,6 +89,8 @@ BEGIN
         END IF;
         RETURN false;
     ELSIF NOT (seen -> 'readable')::boolean OR (seen -> 'row_security')::boolean THEN
+        RETURN false;
+    ELSIF NOT millrace.claim_publication((orders ->> 'publication')::name) THEN
         RETURN false;
     ELSIF NOT millrace.fit_identity(seen, wants_full) THEN
         RETURN false;

@@ -1,7 +1,7 @@
 SET search_path = pg_catalog, pg_temp
 {{.TextClauses}}
 SET row_security = off
--- Well below deadlock_timeout, so that no migration becomes a deadlock's victim.
+-- For the locks that cannot be tried without queueing. It is well below deadlock_timeout.
 SET lock_timeout = '250ms'
 -- Plans are kept for the session, and must stay cheap while a migration makes the catalog grow.
 SET plan_cache_mode = force_generic_plan
