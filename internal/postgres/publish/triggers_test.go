@@ -118,7 +118,8 @@ func TestNewTableMayBecomeUnlogged(t *testing.T) {
 	withTriggers(t, `CREATE TABLE filled AS SELECT 1 AS id; CREATE SCHEMA s; CREATE TABLE s."Odd ""one" (); CREATE TABLE twin (); CREATE TABLE s.twin ()`, nil, func(a *announcing) {
 		a.run("CREATE TABLE t (id int); INSERT INTO t VALUES (1); ALTER TABLE t ADD v int; ALTER TABLE IF EXISTS ONLY T ADD w int, SET UNLOGGED")
 		a.run(`DO $$ BEGIN EXECUTE format('alter table s.%I set unlogged', 'Odd "one'); END $$`)
-		a.run("SET search_path = s, public; ALTER TABLE twin SET UNLOGGED")
+		a.heard()
+		a.told("SET search_path = s, public; ALTER TABLE twin SET UNLOGGED", "-1 ()")
 		if _, err := a.app.Exec(a.Context(), "ALTER TABLE filled SET UNLOGGED"); err == nil {
 			a.Error("a table with rows has left the publication")
 		}

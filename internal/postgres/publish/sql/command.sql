@@ -138,6 +138,9 @@ BEGIN
         gone := millrace.dropped_tables(orders, dropped);
         gone_pieces := gone_pieces || millrace.dropped_pieces(orders, dropped, cardinality(gone) + cardinality(announced) > 0);
     END IF;
+    -- A table that has become unlogged is gone as far as a target can know.
+    gone := gone || ARRAY(SELECT oid::bigint FROM pg_class WHERE oid = ANY (tables) AND CASE WHEN relpersistence = 'u' AND causes ? oid::text THEN
+        millrace.selects_table(orders, millrace.place_of(oid)) END);
     PERFORM millrace.append_revision(orders, lsn, announced, classes, ids, gone, coalesce(gone_pieces, '{}'));
 END $$;
 
