@@ -62,6 +62,19 @@ func (p Publisher) Sync(ctx context.Context, conn *pgx.Conn) error {
 	return p.converge(ctx, conn, false)
 }
 
+// Refresh is Sync for a command that runs beside capture, and must not impose its own file on it.
+// It changes nothing unless the source has this very selection on record.
+func (p Publisher) Refresh(ctx context.Context, conn *pgx.Conn) error {
+	s, err := p.readState(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if !s.OrdersCurrent {
+		return cmp.Or(s.readinessError(), ErrOtherSelection)
+	}
+	return p.Sync(ctx, conn)
+}
+
 // RenewSlot replaces a lost slot and raises every listing's Since.
 // It does nothing if the slot is sound or was never made.
 func (p Publisher) RenewSlot(ctx context.Context, conn *pgx.Conn) (renewed bool, err error) {

@@ -1,6 +1,8 @@
 package publish_test
 
 import (
+	"errors"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"strings"
 	"testing"
 )
@@ -106,5 +108,18 @@ func TestTableReplacedUnderItsName(t *testing.T) {
 		}
 		s.expect("SELECT reason FROM millrace.published WHERE removed", "it was dropped")
 		s.expect("SELECT count(*) FROM millrace.identities", "1")
+	})
+}
+
+func TestRefreshImposesNoSelection(t *testing.T) {
+	onEachVersion(t, func(s *source) {
+		s.prepare()
+		s.run("CREATE TABLE a (); CREATE TABLE b ()")
+		s.must(s.Refresh(s.Context(), s.conn))
+		s.choose("public.a")
+		if err := s.Refresh(s.Context(), s.conn); !errors.Is(err, publish.ErrOtherSelection) {
+			s.Errorf("got %v", err)
+		}
+		s.expectPublished("a", "b")
 	})
 }

@@ -28,8 +28,8 @@ const (
 // a route at any later position knows of a change that no trigger announced.
 func (s *Source) Tables(ctx context.Context) (listings []lcr.Listing, err error) {
 	err = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		err := s.Publisher.Sync(ctx, conn)
-		if err == nil || errors.Is(err, publish.ErrUnfit) || errors.Is(err, publish.ErrSlotLost) {
+		err := s.Publisher.Refresh(ctx, conn)
+		if err == nil || errors.Is(err, publish.ErrUnfit) || errors.Is(err, publish.ErrSlotLost) || errors.Is(err, publish.ErrOtherSelection) {
 			listings, err = s.Publisher.Wanted(ctx, conn)
 		}
 		return err
@@ -44,7 +44,7 @@ func (s *Source) Capturing(ctx context.Context) (active bool, err error) {
 		active = slot.Active
 		return err
 	})
-	if errors.Is(err, publish.ErrSlotLost) {
+	if errors.Is(err, publish.ErrSlotLost) || errors.Is(err, publish.ErrOtherSelection) {
 		return false, nil
 	}
 	return active, err
