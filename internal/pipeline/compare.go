@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
@@ -16,9 +17,12 @@ import (
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
+	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/selection"
 )
+
+const brokerProbeEvery = 200 * time.Millisecond
 
 // Scope is what a comparison or a repair covers.
 type Scope struct {
@@ -123,6 +127,17 @@ func comparablePlan(route config.Route, table *apply.Table) (*rules.Plan, error)
 // standIn runs a route for a repair of some tables, with capture and a broker if nobody else runs those.
 // A program that does run keeps its work, and ours stands by.
 func (p *Pipeline) standIn(ctx context.Context, route config.Route, repairs func(lcr.Listing) bool) error {
+	zerolog.Ctx(ctx).Info().Msg("the route is not running, so this process runs it for as long as the repair takes")
+	for {
+		if err := p.standInOnce(ctx, route, repairs); !errors.Is(err, broker.ErrNotRunning) {
+			return err
+		}
+	}
+}
+
+// standInOnce returns broker.ErrNotRunning if it loses another process's embedded broker,
+// as it will that of a `millrace run` that is started again and again, and stops each time.
+func (p *Pipeline) standInOnce(ctx context.Context, route config.Route, repairs func(lcr.Listing) bool) error {
 	own := &Pipeline{config: p.config, console: p.console}
 	address, err := p.liveAddress(route.From)
 	if own.cluster = address.Cluster; errors.Is(err, broker.ErrNotRunning) {
@@ -136,7 +151,7 @@ func (p *Pipeline) standIn(ctx context.Context, route config.Route, repairs func
 		return err
 	}
 	// Capture into another process's embedded broker would not know how far the source may be confirmed.
-	mayCapture := p.cluster != nil || own.buffers != nil
+	borrowed := p.cluster == nil && own.buffers == nil
 	capturing, err := p.source(route.From).Capturing(ctx)
 	if err != nil {
 		return err
@@ -150,10 +165,13 @@ func (p *Pipeline) standIn(ctx context.Context, route config.Route, repairs func
 	for _, table := range stored.Tables {
 		applier.Policy.Repairing[table.ID] = repairs(table.Listing) && !table.Bare
 	}
-	zerolog.Ctx(ctx).Info().Msg("the route is not running, so this process runs it for as long as the repair takes")
 	group, ctx := errgroup.WithContext(zerolog.Ctx(ctx).Level(max(zerolog.Ctx(ctx).GetLevel(), zerolog.WarnLevel)).WithContext(ctx))
 	group.Go(func() error { return applier.Run(ctx) })
-	if mayCapture && !capturing {
+	if borrowed {
+		group.Go(func() error {
+			return retry.Until(ctx, brokerProbeEvery, func() (bool, error) { _, err := p.liveAddress(route.From); return false, err })
+		})
+	} else if !capturing {
 		group.Go(func() error { return own.Capture(ctx, route.From) })
 	}
 	if buffer := own.buffers[route.From]; buffer != nil {
