@@ -251,6 +251,20 @@ func TestCompareNeverHoldsARouteForLong(t *testing.T) {
 	must(t, comparing.Signal(syscall.SIGCONT))
 	must(t, open.Commit(context.Background()))
 	comparing.requireExit(0)
+
+	p.source.sql("CREATE TABLE idle (id int)")
+	p.wait()
+	p.target.sql("INSERT INTO idle VALUES (1)")
+	locking, err := p.target.connect().Begin(t.Context())
+	must(t, err)
+	_, err = locking.Exec(t.Context(), "LOCK idle IN SHARE MODE")
+	must(t, err)
+	repairing := p.launch("millrace repair")
+	p.target.await("SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'idle'::regclass", "1")
+	p.source.sell()
+	p.wait()
+	must(t, locking.Rollback(t.Context()))
+	repairing.requireExit(0)
 }
 
 func TestCompareRetriesAfterAMigration(t *testing.T) {

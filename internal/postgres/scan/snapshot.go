@@ -3,6 +3,7 @@ package scan
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,6 +17,17 @@ var reading = session.Settings{
 	"idle_in_transaction_session_timeout": "5s",
 	"tcp_user_timeout":                    "5s",
 	"max_parallel_workers_per_gather":     "0",
+}
+
+// Impatient gives up on a lock, since the route may be held meanwhile. The table is then tried at a later position.
+var Impatient = session.Settings{"lock_timeout": "3s"}
+
+// Explain words the error that Impatient causes, and passes others on.
+func Explain(err error) error {
+	if session.State(err) == "55P03" {
+		return errors.New("another session keeps it locked: try again once that transaction has ended")
+	}
+	return err
 }
 
 // Snapshot is a few connections that share an exported snapshot. It is safe for concurrent use.
@@ -63,13 +75,13 @@ func (s *Snapshot) With(ctx context.Context, work func(*pgx.Conn) error) (err er
 			return err
 		}
 	}
-	return work(conn)
+	return Explain(work(conn))
 }
 
 // Within lends work a connection that sees the snapshot. The transaction ends with it, so a migration never waits long.
 func (s *Snapshot) Within(ctx context.Context, work func(*pgx.Conn) error) error {
 	if lent, err := s.steady.lend(ctx, work); lent {
-		return err
+		return Explain(err)
 	}
 	return s.With(ctx, func(conn *pgx.Conn) error { return undone(ctx, conn, s.Begin(), "ROLLBACK", work) })
 }
@@ -86,5 +98,5 @@ func undone(ctx context.Context, conn *pgx.Conn, begin, undo string, work func(*
 }
 
 func (s *Snapshot) connect(ctx context.Context) (*pgx.Conn, error) {
-	return session.Connect(ctx, s.url, session.Qualified, reading)
+	return session.Connect(ctx, s.url, session.Qualified, reading, Impatient)
 }

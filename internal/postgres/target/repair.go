@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/compare"
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/postgres/scan"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
 )
@@ -42,7 +43,8 @@ func (s *staging) byPlace() string {
 }
 
 func (r *replica) Mend(ctx context.Context, patience time.Duration) (compare.Mend, error) {
-	conn, err := r.view.connect(ctx, writing, session.Settings{"idle_in_transaction_session_timeout": fmt.Sprint(patience.Milliseconds())})
+	conn, err := r.view.connect(ctx, writing, scan.Impatient,
+		session.Settings{"idle_in_transaction_session_timeout": fmt.Sprint(patience.Milliseconds())})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +124,7 @@ func (c *correction) Commit(ctx context.Context, confirm func() error) error {
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
-			return withDetail(err)
+			return withDetail(scan.Explain(err))
 		}
 	}
 	if _, err := c.conn.Exec(ctx, "SET LOCAL synchronous_commit = on; COMMIT"); err != nil {
