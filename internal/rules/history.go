@@ -65,20 +65,24 @@ type history struct {
 
 func newHistory(past lcr.Past, def *lcr.Table) *history {
 	h := &history{def: def, bearers: map[string][]string{}}
+	// A former parent's names lead to the present ones by way of those that the tables below it have had since.
+	below := &history{def: def, bearers: map[string][]string{}}
+	below.learn(past.Columns, def.Columns, below.present)
 	for _, relative := range past.Kin {
 		var columns []lcr.Column
 		if i := slices.IndexFunc(def.Ancestors, func(t lcr.Table) bool { return t.ID == relative.ID }); i >= 0 {
 			columns = def.Ancestors[i].Columns
 		}
-		h.learn(relative.Columns, columns)
+		h.learn(relative.Columns, columns, below.all)
+		below.learn(relative.Columns, columns, below.all)
 	}
-	h.learn(past.Columns, def.Columns)
+	h.learn(past.Columns, def.Columns, h.present)
 	return h
 }
 
 // learn follows names by number to columns. Where those are not known or not numbered,
-// a column counts as every one that has had its name.
-func (h *history) learn(names []lcr.ColumnName, columns []lcr.Column) {
+// a column counts as all that guess returns for any of its names.
+func (h *history) learn(names []lcr.ColumnName, columns []lcr.Column, guess func(name string) []string) {
 	present := map[int32][]string{}
 	for _, column := range columns {
 		if column.Number != 0 {
@@ -87,17 +91,33 @@ func (h *history) learn(names []lcr.ColumnName, columns []lcr.Column) {
 	}
 	if len(present) == 0 {
 		for _, name := range names {
-			if name.Number != 0 && h.has(name.Name) {
-				present[name.Number] = append(present[name.Number], name.Name)
+			if name.Number != 0 {
+				present[name.Number] = appendLast(present[name.Number], guess(name.Name))
 			}
 		}
 	}
 	for _, name := range names {
-		h.bearers[name.Name] = append(h.bearers[name.Name], present[name.Number]...)
+		h.bearers[name.Name] = appendLast(h.bearers[name.Name], present[name.Number])
 	}
 }
 
 func (h *history) has(name string) bool { return indexOf(h.def.Columns, name) >= 0 }
+
+// present returns the column that has a name now, if any.
+func (h *history) present(name string) []string {
+	if h.has(name) {
+		return []string{name}
+	}
+	return nil
+}
+
+// appendLast appends more, and keeps only the last of each name.
+func appendLast(names, more []string) []string {
+	for _, name := range more {
+		names = append(slices.DeleteFunc(names, func(other string) bool { return other == name }), name)
+	}
+	return names
+}
 
 // knows reports whether a column has or had this name.
 func (h *history) knows(name string) bool {

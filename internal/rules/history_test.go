@@ -143,6 +143,13 @@ func TestNewRelativesOfARenamedTable(t *testing.T) {
 			t.Errorf("the parent is %v, but above its partition %v", *own.Target, p.Target.Ancestors[0])
 		}
 
+		// It never had the rule's name for the column, and on its own it gives up the parent's too.
+		alone := tableOf(2, "s.child - id y")
+		p, err = s.Plan(recalled(memory, alone), alone, "prod")
+		if must(t, err); !strings.HasSuffix(outcome(t, p, alone), "y=hash") {
+			t.Errorf("on its own: %s", outcome(t, p, alone))
+		}
+
 		// A partition takes its masks along, but does not pass them to another parent.
 		other := tableOf(3, "s.other id x")
 		other.PartitionKey, child.Inherits = "LIST (id)", nil

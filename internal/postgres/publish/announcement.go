@@ -12,7 +12,7 @@ type announcement struct {
 	ID string   `json:"id"`
 	At position `json:"at"`
 
-	// With one of these, it has nothing else.
+	// With one of these, it has nothing else but perhaps a Family.
 	Dropped   bool `json:"dropped"`
 	Missed    bool `json:"missed"`    // a command may have changed the table, and was not announced
 	Rewriting bool `json:"rewriting"` // the next announcement has to say so too

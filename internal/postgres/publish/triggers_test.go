@@ -143,10 +143,13 @@ func TestOpenMigrationHoldsUpNoOther(t *testing.T) {
 			_, err := first.Exec(a.Context(), "ALTER TABLE t ADD w int; COMMIT")
 			done <- err
 		}()
-		a.run("CREATE TABLE two (); CREATE TABLE three (); COMMIT")
+		a.run("CREATE TABLE two (secret int); CREATE TABLE three (); ALTER TABLE two RENAME secret TO plain; COMMIT")
 		a.must(<-done)
 		a.sync()
 		a.expectPublished("one", "t", "three", "two")
+		if names := a.listings()["two"].Past.Columns; len(names) != 2 {
+			a.Errorf("the column has been called %v", names)
+		}
 	})
 }
 

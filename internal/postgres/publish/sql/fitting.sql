@@ -60,8 +60,25 @@ BEGIN
     PERFORM millrace.run_unannounced(format('ALTER PUBLICATION %I %s TABLE ONLY %s', orders ->> 'publication', verb, relation));
 END $$;
 
--- Mends the identity of a table that a pipeline publishes. If it may admit, it publishes a selected
--- table that no writer can have open, and says so.
+-- Publishes a table if it can, and says so. No writer may have it open.
+CREATE OR REPLACE FUNCTION millrace.admit_table(orders jsonb, seen jsonb, wants_full boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    relation constant oid := seen ->> 'id';
+BEGIN
+    IF NOT ((orders -> 'may_alter')::boolean AND seen @> '{"owned": true, "readable": true, "row_security": false}') THEN
+        RETURN false;
+    ELSIF NOT millrace.holds_exclusively(relation) THEN
+        RETURN false;
+    ELSIF NOT millrace.claim_publication((orders ->> 'publication')::name) THEN
+        RETURN false;
+    ELSIF NOT millrace.fit_identity(seen, wants_full) THEN
+        RETURN false;
+    END IF;
+    PERFORM millrace.set_membership(orders, relation, 'ADD');
+    RETURN true;
+END $$;
+
+-- Mends the identity of a table that a pipeline publishes. If it may admit, it publishes a selected table, and says so.
 CREATE OR REPLACE FUNCTION millrace.fit_table(orders jsonb, relation oid, may_admit boolean) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     place constant jsonb := millrace.place_of(relation);
@@ -71,30 +88,23 @@ DECLARE
 BEGIN
     IF place IS NULL OR (place -> 'partitioned')::boolean OR (place -> 'unlogged')::boolean THEN
         RETURN false;
-    ELSIF NOT member THEN
-        IF NOT (may_admit AND (orders -> 'may_alter')::boolean) OR NOT millrace.selects_table(orders, place) THEN
-            RETURN false;
-        ELSIF NOT millrace.holds_exclusively(relation) THEN
-            RETURN false;
-        END IF;
+    ELSIF NOT (member OR may_admit AND millrace.selects_table(orders, place)) THEN
+        RETURN false;
     END IF;
     seen := millrace.survey_table((orders ->> 'publication')::name, relation);
     wants_full := NOT millrace.condition_holds(orders -> 'keyed', place);
-    IF NOT (seen -> 'owned')::boolean THEN
-        RETURN false;
-    ELSIF member THEN
+    IF NOT member THEN
+        IF millrace.admit_table(orders, seen, wants_full) THEN
+            RETURN true;
+        END IF;
+        -- Rules go by every name that it has had, and the watcher would see only the last.
+        INSERT INTO millrace.announced VALUES (orders ->> 'pipeline', orders ->> 'site', relation::bigint, pg_current_wal_insert_lsn(),
+            jsonb_build_object('missed', true, 'family', seen -> 'family'));
+    ELSIF (seen -> 'owned')::boolean THEN
         IF NOT millrace.fit_identity(seen, wants_full) THEN
             -- Unpublished, a table needs no identity, so the application carries on.
             PERFORM millrace.set_membership(orders, relation, 'DROP');
         END IF;
-        RETURN false;
-    ELSIF NOT (seen -> 'readable')::boolean OR (seen -> 'row_security')::boolean THEN
-        RETURN false;
-    ELSIF NOT millrace.claim_publication((orders ->> 'publication')::name) THEN
-        RETURN false;
-    ELSIF NOT millrace.fit_identity(seen, wants_full) THEN
-        RETURN false;
     END IF;
-    PERFORM millrace.set_membership(orders, relation, 'ADD');
-    RETURN true;
+    RETURN false;
 END $$;
