@@ -52,14 +52,16 @@ func TestCreateTableAsFallsBackToRows(t *testing.T) {
 		p.target.sql("CREATE TABLE private AS SELECT 1 AS id")
 		p.startAll()
 		p.wait()
-		p.target.sql("DELETE FROM shop.items WHERE id = 100")
+		p.target.sql("DELETE FROM shop.items WHERE id = 100; CREATE TABLE shop.g (y int, x int)")
 		p.source.sql(`CREATE TABLE shop.a AS SELECT random(), upper('random');
 			CREATE TABLE shop.b AS SELECT id, upper('differing') FROM shop.items;
 			CREATE TEMP TABLE scratch AS SELECT 1; CREATE TABLE shop.c AS SELECT upper('failing') FROM scratch;
 			DO $$ BEGIN CREATE TABLE shop.d AS SELECT upper('block'); END $$;
 			CREATE TABLE shop.e AS SELECT upper('forbidden') FROM private;
-			CREATE TABLE shop.f AS SELECT upper('escaping') FROM private WHERE set_config('role', 'none', true) = 'none'`)
+			CREATE TABLE shop.f AS SELECT upper('escaping') FROM private WHERE set_config('role', 'none', true) = 'none';
+			CREATE TABLE shop.g AS SELECT 1 AS x, 2 AS y`)
 		p.wait()
+		p.target.require("SELECT x, y FROM shop.g", "1|2")
 		for _, table := range "abcdef" {
 			p.requireSameRows("TABLE shop."+string(table), "TABLE shop."+string(table))
 		}

@@ -104,7 +104,21 @@ func (w *writer) derive(ctx context.Context, d derivation) error {
 	return failure
 }
 
+// requireOrder guards a table that the user has made, since the result and its checksum both go by position.
+func (w *writer) requireOrder(ctx context.Context, table *lcr.Table) error {
+	var names []string
+	err := w.conn.QueryRow(ctx, `SELECT ARRAY(SELECT attname::text FROM pg_catalog.pg_attribute
+		WHERE attrelid = $1::text::pg_catalog.regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum)`, session.Table(table.Name)).Scan(&names)
+	if err == nil && !slices.EqualFunc(names, table.Columns, func(name string, column lcr.Column) bool { return name == column.Name }) {
+		return rejectf("the target's table has further columns, or another order of them")
+	}
+	return err
+}
+
 func (w *writer) fillByQuery(ctx context.Context, d derivation) error {
+	if err := w.requireOrder(ctx, d.table); err != nil {
+		return err
+	}
 	preparations, err := w.confinement(ctx, d)
 	if err != nil {
 		return err

@@ -68,7 +68,7 @@ func (r derivingRig) derive(query, values string, limit time.Duration) string {
 	r.Helper()
 	ctx, shop := r.Context(), func(name string) lcr.Name { return lcr.Name{Schema: "shop", Table: name} }
 	d := derivation{
-		table: &lcr.Table{Name: shop("made")}, text: query, limit: limit,
+		table: &lcr.Table{Name: shop("made"), Columns: []lcr.Column{{Name: "v"}}}, text: query, limit: limit,
 		readable: []*lcr.Table{{Name: shop("items")}, {Name: shop("ours"), Ancestors: []lcr.Table{{Name: shop("parts")}}}},
 		query:    &lcr.Query{Settings: []lcr.Setting{{Name: "search_path", Value: "shop"}, {Name: "TimeZone", Value: "Asia/Tokyo"}, {Name: "role", Value: "none"}}},
 	}
