@@ -199,6 +199,13 @@ func (l *Ledger) Release(e *Entry) {
 	l.Touch(e)
 }
 
+// Lifted notes that the route has taken an entry's object away, and could not put it back.
+func (l *Ledger) Lifted(e *Entry) {
+	if l.Release(e); !e.Gone {
+		e.Standing, e.tried = Owed, false
+	}
+}
+
 // Created notes that the route has run an entry's Create and Restrict.
 func (l *Ledger) Created(e *Entry) {
 	e.Standing, e.Followed, e.Former, e.Unlinked = Made, true, new(e.Wanted), e.Wanted.Kind == lcr.ObjectSequence

@@ -112,6 +112,10 @@ func (a *alteration) carryOut(ctx context.Context) error {
 		if err := a.Clear(ctx); err != nil {
 			return err
 		}
+		// Until Clear had its lock, another table's reload could take a link or a foreign key off this one.
+		if err := a.survey(ctx); err != nil {
+			return err
+		}
 	}
 	for _, r := range slices.Concat(a.levels...) {
 		if needs := r.needs(); needs != nil {

@@ -157,6 +157,8 @@ func (l *lifter) restore(ctx context.Context, item lifted) error {
 		var users bool
 		if users, err = l.isUsers(ctx, item); err == nil && users {
 			err = item.inTheWay(refusal)
+		} else if piece := item.dependent().Piece; err == nil && piece != "" {
+			err = l.estate.Owe(ctx, piece)
 		}
 	case item.Fill != "":
 		if refusal, err = attempt(ctx, l.conn, item.Fill); refusal != nil {

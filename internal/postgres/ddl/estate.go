@@ -15,6 +15,8 @@ type Estate interface {
 	MakeWay(ctx context.Context, claims []Claim) error
 	// Owns reports whether the route answers for something that rests on a table.
 	Owns(ctx context.Context, d Dependent) (bool, error)
+	// Owe has the route make one of its pieces again once it can.
+	Owe(ctx context.Context, piece string) error
 }
 
 // Claim is a name that a table, an index or a sequence needs.

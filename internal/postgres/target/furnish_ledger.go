@@ -124,8 +124,23 @@ func (w *writer) madeByRoute(ctx context.Context, key string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	made := f.ledger.Select(func(e *furniture.Entry) bool { return e.Standing == furniture.Made && f.holding(e) == key })
-	return len(made) > 0, f.closeLedger(ctx, false)
+	return len(f.madeAs(key)) > 0, f.closeLedger(ctx, false)
+}
+
+func (f *furnishing) madeAs(key string) []*furniture.Entry {
+	return f.ledger.Select(func(e *furniture.Entry) bool { return e.Standing == furniture.Made && f.holding(e) == key })
+}
+
+// Owe implements ddl.Estate. Without it, the object would pass for one that the user has dropped.
+func (e *estate) Owe(ctx context.Context, piece string) error {
+	f, err := e.furnishing(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, entry := range f.madeAs(piece) {
+		f.ledger.Lifted(entry)
+	}
+	return f.closeLedger(ctx, false)
 }
 
 // heldByOthers returns those of the entries' objects that another route into this target follows too.

@@ -66,10 +66,13 @@ func (w *writer) saveParent(ctx context.Context, shape *lcr.Table, created bool)
 
 // lockFamily makes the loads of one root's partitions take turns at changing what is above them.
 func (w *writer) lockFamily(ctx context.Context, root *lcr.Table) error {
+	return w.takeTurn(ctx, session.LockKey("family", w.route(), fmt.Sprint(root.ID)))
+}
+
+func (w *writer) takeTurn(ctx context.Context, key int64) error {
 	// No reader queues behind this lock, and a turn can be long.
 	return w.exec(ctx, fmt.Sprintf(`DO $$ DECLARE usual text := current_setting('lock_timeout'); BEGIN
-		SET LOCAL lock_timeout = 0; PERFORM pg_advisory_xact_lock(%d); PERFORM set_config('lock_timeout', usual, true); END $$`,
-		session.LockKey("family", w.route(), fmt.Sprint(root.ID))))
+		SET LOCAL lock_timeout = 0; PERFORM pg_advisory_xact_lock(%d); PERFORM set_config('lock_timeout', usual, true); END $$`, key))
 }
 
 // provideParents has the route know each of the partitioned tables under its present name. One that the user

@@ -42,6 +42,9 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 	if relation == 0 {
 		return fmt.Errorf("someone has dropped the target's table %s during its load", table.Shape.Name)
 	}
+	if err := w.queueIfEntangled(ctx, table, relation); err != nil {
+		return err
+	}
 	r := &reloading{estate: w.newEstate(w.Keep), table: table, relation: relation}
 	err = r.refill(ctx)
 	if err == nil && (table.Rules != "" || r.retyped) {
@@ -55,6 +58,23 @@ func (w *writer) replace(ctx context.Context, table *apply.Table) error {
 	}
 	table.Form = table.Incoming
 	return w.saveWhole(ctx, table)
+}
+
+const isEntangled = `
+	SELECT EXISTS (SELECT FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE $1::int8::oid IN (inhrelid, inhparent) AND NOT relispartition)
+		OR EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND classid IN ('pg_rewrite'::regclass, 'pg_proc'::regclass)
+			AND refobjid = ANY ($1::int8::oid || ARRAY(SELECT pg_partition_ancestors($1::int8::oid)::oid)))`
+
+// queueIfEntangled has reloads take turns if they may lift the same view, routine or inheritance.
+func (w *writer) queueIfEntangled(ctx context.Context, table *apply.Table, relation ddl.OID) error {
+	if alike(table.Shape, table.Incoming.Shape) {
+		return nil
+	}
+	var entangled bool
+	if err := w.conn.QueryRow(ctx, isEntangled, relation).Scan(&entangled); err != nil || !entangled {
+		return err
+	}
+	return w.takeTurn(ctx, session.LockKey("lifting", w.route()))
 }
 
 // refill tries the ways that cost readers more only once the others have failed.
