@@ -53,7 +53,7 @@ func (c change) idle() bool {
 }
 
 func (p Publisher) selects(t table) bool {
-	return t.Users && !t.Partitioned && !t.Loading && p.Wants(t.listing())
+	return t.Users && !t.Partitioned && (!t.Loading || t.Member) && p.Wants(t.listing())
 }
 
 func (p Publisher) decide(s state, t table) change {

@@ -55,12 +55,12 @@ BEGIN
         WHERE prpubid = (orders ->> 'publication_id')::oid);
 END $$;
 
--- Whether a pipeline selects a table. One that another pipeline is first loading into this database has to wait.
+-- Whether a pipeline selects a table. One that another pipeline is first loading into this database has to wait, unless it is published already.
 CREATE OR REPLACE FUNCTION millrace.selects_table(orders jsonb, place jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF place IS NULL OR NOT (place -> 'users')::boolean OR NOT millrace.condition_holds(orders -> 'selected', place) THEN
         RETURN false;
-    ELSIF to_regclass('millrace.tables') IS NULL THEN
+    ELSIF to_regclass('millrace.tables') IS NULL OR millrace.is_member(orders, (place ->> 'id')::oid) THEN
         RETURN true;
     END IF;
     RETURN NOT EXISTS (SELECT FROM ({{template "loading.sql" .}}) l WHERE (schema_name, table_name) = (place #>> '{name,schema}', place #>> '{name,table}'));
