@@ -123,3 +123,20 @@ func TestRefreshImposesNoSelection(t *testing.T) {
 		s.expectPublished("a", "b")
 	})
 }
+
+func TestWatcherMissesNothingAfterIdling(t *testing.T) {
+	onEachVersion(t, func(s *source) {
+		s.run("CREATE SEQUENCE n; SELECT nextval('n')")
+		s.prepare()
+		watcher := publish.Watcher{Publisher: s.Publisher}
+		for _, sql := range []string{"BEGIN; CREATE TABLE t ()", "SELECT", "COMMIT", "SELECT", "SELECT nextval('n')"} {
+			s.run(sql)
+			s.must(watcher.Sync(s.Context(), s.conn))
+		}
+		s.expectPublished("t")
+		values, err := s.Sequences(s.Context(), s.conn)
+		if s.must(err); len(values) != 1 || values[0].Last != 2 {
+			s.Errorf("the sequences are %v", values)
+		}
+	})
+}

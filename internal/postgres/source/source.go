@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-// A new or changed table is noticed within these pauses, which keep watching to about 1% of a core.
+// A new or changed table is noticed within these pauses, which keep watching a few hundred tables to about 1% of a core.
 const (
 	shortestWatch = 2 * time.Second
 	longestWatch  = 15 * time.Second
@@ -74,10 +74,11 @@ func (s *Source) Watch(ctx context.Context) error {
 func (s *Source) watch(ctx context.Context) error {
 	return s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var reported string
+		watcher := publish.Watcher{Publisher: s.Publisher}
 		for pause := time.Duration(0); retry.Sleep(ctx, pause) == nil; {
 			began := time.Now()
 			// A new table that cannot be published is no reason to stop the others.
-			switch err := s.Publisher.Sync(ctx, conn); {
+			switch err := watcher.Sync(ctx, conn); {
 			case err == nil:
 				reported = ""
 			case !errors.Is(err, publish.ErrUnfit):
