@@ -110,7 +110,7 @@ func (c *consequence) enrol(revised *lcr.RevisedTable, outrun bool) error {
 	c.save = append(c.save, table)
 	digest := c.Rules.Digest(table.Listing)
 	derivable := c.RunQueries && revised.Query.Text != "" && digest == "" && !table.Bare
-	if outrun || c.Method == DataOnly || revised.Rows != lcr.RowsNone && !derivable {
+	if outrun || c.Method == DataOnly || revised.Rows != lcr.RowsNone && !derivable || c.gainsAwaitedRowType(nil, &revised.Definition) {
 		return nil
 	}
 	plan, misfit := c.planFor(table.Listing, &revised.Definition)
@@ -138,6 +138,9 @@ func (c *consequence) alter(table *Table, revised *lcr.RevisedTable) error {
 	}
 	if revised.Rows != lcr.RowsKept {
 		return c.outdate(table, c.at.Next(), "its rows were rewritten")
+	}
+	if c.gainsAwaitedRowType(table.Definition, &revised.Definition) {
+		return c.outdate(table, c.at.Next(), "it now holds rows of a table that awaits its load")
 	}
 	plan, misfit := c.planFor(table.Listing, &revised.Definition)
 	if plan == nil {

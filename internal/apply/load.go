@@ -44,7 +44,7 @@ func (t *tenure) load(ctx context.Context, tables []*Table) error {
 // choose returns a load that serves some of tables, with those tables.
 func choose(ledger *loads.Ledger, tables []*Table) (chosen *loads.Load, served []*Table) {
 	for _, table := range tables {
-		if load := ledger.Serving(table.need()); load != nil && (chosen == nil || load == chosen) {
+		if load := ledger.Serving(table.need()); load != nil && (chosen == nil || load == chosen) && !awaitsRowType(ledger, table, tables) {
 			chosen, served = load, append(served, table)
 		}
 	}

@@ -72,7 +72,7 @@ func (e *estate) provide(ctx context.Context, table *apply.Table, mayCreate bool
 	if err != nil {
 		return err
 	}
-	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && (table.Bare || table.Filled)
+	table.Form, table.Created, table.Filled = table.Incoming, !exists, exists && (table.Bare || table.Filled || table.Hidden)
 	return e.saveWhole(ctx, table)
 }
 

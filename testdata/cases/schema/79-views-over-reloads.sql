@@ -1,4 +1,4 @@
--- Views and inheritance that rest on several tables which await their loads together.
+-- Views, inheritance and row types that rest on several tables which await their loads together.
 -- setup
 CREATE TABLE c79_rewritten (id int PRIMARY KEY, v int);
 CREATE TABLE c79_rewritten_heir () INHERITS (c79_rewritten);
@@ -20,4 +20,7 @@ CREATE VIEW c79_joined AS SELECT a.v || b.v AS v FROM c79_rewritten a JOIN c79_r
 CREATE TABLE c79_rewritten_copy AS SELECT 1 AS v;
 CREATE OR REPLACE VIEW c79_front AS SELECT v FROM c79_rewritten_copy;
 DROP TABLE c79_old;
+CREATE TABLE c79_rewritten_audit AS SELECT copy FROM c79_rewritten_copy copy;
+CREATE TABLE c79_rewritten_log (line c79_rewritten_lines);
+INSERT INTO c79_rewritten_log VALUES ((1, 'no number'));
 COMMIT;
