@@ -20,13 +20,6 @@ var (
 	causedByReplication = regexp.MustCompile(`millrace|publication|publishes|replica identity`)
 )
 
-// A first load brings a partitioned table only with one of its partitions.
-const dropChildless = `DO $$ DECLARE childless regclass; BEGIN
-	FOR childless IN SELECT partrelid FROM pg_partitioned_table EXCEPT SELECT inhparent FROM pg_inherits LOOP
-		EXECUTE format('DROP TABLE %s CASCADE', childless);
-	END LOOP;
-END $$`
-
 // migration runs random schema changes and writes on one connection.
 type migration struct {
 	*mover
@@ -129,7 +122,6 @@ func TestRandomMigration(t *testing.T) {
 		p := newPipeline(t, s.newDatabase(t), s.newDatabase(t))
 		m := newMigration(p.source, rand.New(rand.NewPCG(*seed, uint64(s.major))))
 		m.run(statementsInRound)
-		m.send(dropChildless)
 		p.startAll()
 		p.requireSameSchema()
 

@@ -127,7 +127,7 @@ func TestSchemaCasesWithoutEventTriggers(t *testing.T) {
 		p.wait()
 		differences, err := sandbox.Diff(t.Context(), p.source.url, p.target.url)
 		must(t, err)
-		// Nothing tells a dropped table from one that has left the selection, and nothing loads a parent without partitions.
+		// Nothing tells a dropped table from one that has left the selection, and a parent without partitions starts no load.
 		differences = slices.DeleteFunc(differences, func(d string) bool {
 			return strings.HasSuffix(d, "missing from the source") || d == "public.c74_childless: missing from the target"
 		})

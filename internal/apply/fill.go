@@ -55,7 +55,12 @@ func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, read []
 
 func (f *filling) provide(ctx context.Context, intakes []*intake) error {
 	f.read = f.load.Chunks
-	err := f.commit(ctx, func(session Session) error { return session.Remember(ctx, &f.load.Furniture, f.load.LSN) })
+	err := f.commit(ctx, func(session Session) error {
+		if err := session.Remember(ctx, &f.load.Furniture, f.load.LSN); err != nil {
+			return err
+		}
+		return session.ExpectChildless(ctx, f.chooseChildless(f.load.Furniture.Childless), f.load.LSN)
+	})
 	for _, in := range intakes {
 		if err == nil {
 			err = f.commit(ctx, func(session Session) error { return session.Provide(ctx, in.Table, f.Method != DataOnly) })

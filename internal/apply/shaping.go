@@ -28,6 +28,18 @@ func (c *consequence) planFor(listing lcr.Listing, definition *lcr.Table) (plan 
 	return plan, ""
 }
 
+// chooseChildless passes over a partitioned table that the rules do not fit, as reviseParents does.
+func (r *Route) chooseChildless(definitions []lcr.Table) (chosen []Form) {
+	for _, definition := range definitions {
+		if listing := lcr.ListingOf(&definition); r.Method != DataOnly && r.Tables.Matches(listing) {
+			if plan, err := r.Rules.Plan(listing, &definition, r.Topics.Site); err == nil {
+				chosen = append(chosen, Form{&definition, plan.Target})
+			}
+		}
+	}
+	return chosen
+}
+
 // recall gives a revision's tables all the names that they and the tables above them have had.
 func (c *consequence) recall(revision *lcr.Revision) {
 	for _, revised := range slices.Concat(revision.Parents, revision.Tables) {

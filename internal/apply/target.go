@@ -66,6 +66,8 @@ type Session interface {
 	Link(ctx context.Context, all, fresh []*Table) error
 	// Remember takes what a load brings beside its tables, as of its LSN. What is new waits for Furnish.
 	Remember(ctx context.Context, furniture *lcr.Furniture, at offsets.LSN) error
+	// ExpectChildless follows Remember. It has the next Link create those of a load's partitioned tables that the route has not met.
+	ExpectChildless(ctx context.Context, parents []Form, at offsets.LSN) error
 	// Furnish follows Link, with whatever of that the route's tables now allow.
 	Furnish(ctx context.Context, job Furnishing) error
 	// Advance sets sequences.

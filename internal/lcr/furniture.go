@@ -4,6 +4,14 @@ package lcr
 type Furniture struct {
 	Pieces    []Piece    `json:"pieces,omitempty"`
 	Sequences []Sequence `json:"sequences,omitempty"`
+	// Childless are the partitioned tables that no partition brings along.
+	Childless []Table `json:"childless,omitempty"`
+}
+
+// ListingOf lists a table of which only the present definition is known.
+func ListingOf(table *Table) Listing {
+	past := PastOf(table)
+	return Listing{ID: table.ID, Name: table.Name, Parents: past.Places[0].Parents, Past: past}
 }
 
 // The kinds of object that no table needs.

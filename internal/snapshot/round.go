@@ -170,6 +170,13 @@ func (r *round) load(ctx context.Context, tables map[lcr.TableID]lcr.Need) (comp
 	if begin.Furniture, err = view.Furniture(ctx); err != nil {
 		return false, err
 	}
+	for i, table := range begin.Furniture.Childless {
+		carrier, err := r.veil.Load(lcr.ListingOf(&table), &table)
+		if err != nil {
+			return false, retry.Stop(err)
+		}
+		begin.Furniture.Childless[i] = *carrier.Table
+	}
 	if err := r.announce(ctx, begin); err != nil {
 		return false, err
 	}

@@ -28,8 +28,29 @@ type relation struct {
 // The server prints names and expressions from its newest catalog, whatever the
 // snapshot, so lock the tables first where a schema change could intervene.
 func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, error) {
+	tables, err := describeLive(ctx, tx.Conn(), ids)
+	return slices.DeleteFunc(tables, func(t lcr.Table) bool { return t.PartitionKey != "" }), err
+}
+
+const childlessQuery = `
+	WITH RECURSIVE above(id) AS (
+		SELECT oid FROM pg_class WHERE relispartition AND relkind = 'r' AND relpersistence = 'p'
+		UNION SELECT inhparent FROM pg_inherits JOIN above ON id = inhrelid)
+	SELECT ARRAY(SELECT oid::int8 FROM pg_class c WHERE relkind = 'p' AND relpersistence = 'p' AND oid NOT IN (TABLE above)
+		AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, c.oid, 'e')) ORDER BY 1)`
+
+// DescribeChildless is Describe for the partitioned tables that have no partition whose rows are logged.
+func DescribeChildless(ctx context.Context, tx pgx.Tx) ([]lcr.Table, error) {
+	var ids []lcr.TableID
+	if err := tx.QueryRow(ctx, childlessQuery).Scan(&ids); err != nil || len(ids) == 0 {
+		return nil, err
+	}
+	return describeLive(ctx, tx.Conn(), ids)
+}
+
+func describeLive(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr.Table, error) {
 	var tables []lcr.Table
-	c := liveCatalog(ctx, tx.Conn())
+	c := liveCatalog(ctx, conn)
 	g, err := readGraph(c)
 	if err == nil {
 		tables, err = describe(c, g, ids)
@@ -42,7 +63,7 @@ func Describe(ctx context.Context, tx pgx.Tx, ids []lcr.TableID) ([]lcr.Table, e
 	if err != nil {
 		return nil, fmt.Errorf("read table definitions: %w", err)
 	}
-	return slices.DeleteFunc(tables, func(t lcr.Table) bool { return t.PartitionKey != "" }), nil
+	return tables, nil
 }
 
 func describe(c catalog, g *graph, ids []lcr.TableID) ([]lcr.Table, error) {

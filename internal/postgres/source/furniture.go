@@ -30,7 +30,17 @@ func (v *view) Furniture(ctx context.Context) (found lcr.Furniture, err error) {
 	if _, err := described.Exec(ctx, briefLocks); err != nil {
 		return found, err
 	}
-	if found.Pieces, err = v.source.pieces(ctx, v.conn); err != nil {
+	childless, err := ddl.DescribeChildless(ctx, described)
+	if err != nil {
+		return found, err
+	}
+	var listings []lcr.Listing
+	for _, table := range childless {
+		if listing := lcr.ListingOf(&table); (anyRoute{v.source.Publisher.Wants}).Matches(listing) {
+			found.Childless, listings = append(found.Childless, table), append(listings, listing)
+		}
+	}
+	if found.Pieces, err = v.source.pieces(ctx, v.conn, listings...); err != nil {
 		return found, err
 	}
 	if found.Sequences, err = v.source.Publisher.Sequences(ctx, v.conn); err != nil {
@@ -39,12 +49,12 @@ func (v *view) Furniture(ctx context.Context) (found lcr.Furniture, err error) {
 	return found, described.Rollback(ctx)
 }
 
-func (s *Source) pieces(ctx context.Context, conn *pgx.Conn) ([]lcr.Piece, error) {
+func (s *Source) pieces(ctx context.Context, conn *pgx.Conn, unlisted ...lcr.Listing) ([]lcr.Piece, error) {
 	listings, err := s.Publisher.Listings(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	return Pieces(ctx, conn, s.Publisher.Wants, listings)
+	return Pieces(ctx, conn, s.Publisher.Wants, append(listings, unlisted...))
 }
 
 // Pieces returns the objects that go with some tables and a selection, which is everything if wants is nil.

@@ -63,6 +63,30 @@ func (w *writer) Remember(ctx context.Context, latest *lcr.Furniture, at offsets
 	return f.closeLedger(ctx, true)
 }
 
+// ExpectChildless implements apply.Session. It leaves to the stream what that has changed since the load.
+func (w *writer) ExpectChildless(ctx context.Context, parents []apply.Form, at offsets.LSN) error {
+	if len(parents) == 0 {
+		return nil
+	}
+	f, err := w.furnishing(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, form := range parents {
+		e := f.ledger.Entry(int64(form.Definition.ID))
+		if e == nil || e.Gone || at.Before(e.At) || e.Wanted.Name != form.Definition.Name {
+			continue
+		}
+		e.Parent = true
+		f.ledger.Touch(e)
+		err := w.exec(ctx, "INSERT INTO millrace.parents VALUES ($1, $2, NULL, true, $3, $4) ON CONFLICT DO NOTHING", w.route(), form.Shape.ID, form.Shape, form)
+		if err != nil {
+			return err
+		}
+	}
+	return f.closeLedger(ctx, false)
+}
+
 // mayHaveCome reports whether a table may have brought an object along since the route last looked.
 func mayHaveCome(e *furniture.Entry) bool {
 	return e != nil && e.Followed && !e.Gone && e.Standing == furniture.Owed

@@ -11,7 +11,12 @@ CREATE TABLE c74_rewritten (k int, v int) PARTITION BY RANGE (k);
 CREATE TABLE c74_rewritten_low PARTITION OF c74_rewritten FOR VALUES FROM (MINVALUE) TO (10);
 CREATE TABLE c74_rewritten_rest PARTITION OF c74_rewritten DEFAULT;
 INSERT INTO c74_rewritten VALUES (1, 1), (20, 2);
+CREATE TABLE c74_bare (k int PRIMARY KEY) PARTITION BY LIST (k);
+CREATE TABLE c74_bare_notes (k int REFERENCES c74_bare);
+CREATE VIEW c74_bare_count AS SELECT count(*) FROM c74_bare;
 -- changes
+CREATE TABLE c74_bare_1 PARTITION OF c74_bare DEFAULT;
+INSERT INTO c74_bare VALUES (1);
 ALTER TABLE c74_sales ADD channel text NOT NULL DEFAULT 'shop', DROP gone, ALTER note TYPE varchar(30);
 ALTER TABLE c74_sales RENAME note TO remark;
 UPDATE c74_sales SET region = 'us', id = 9, remark = 'moved between partitions' WHERE (region, id) = ('eu', 1);
