@@ -208,9 +208,6 @@ func (r *round) examine(ctx context.Context, table *apply.Table, report *TableRe
 		}
 		return correction.Replace(ctx, m.place, m.source)
 	})
-	if err != nil || report.Differing() > 0 {
-		err = cmp.Or(p.requireUnchanged(ctx), err)
-	}
 	report.Rows, report.Verdict = s.rows, Equal
 	sortByKey(report.Differences)
 	switch {
@@ -222,16 +219,4 @@ func (r *round) examine(ctx context.Context, table *apply.Table, report *TableRe
 		report.Verdict = Different
 	}
 	return err
-}
-
-// requireUnchanged rules out that what was read of a table is the work of a later change of its definition.
-func (p *pair) requireUnchanged(ctx context.Context) error {
-	for _, relation := range []Relation{p.source, p.target} {
-		if changed, err := relation.Changed(ctx); err != nil {
-			return err
-		} else if changed {
-			return ErrChanged
-		}
-	}
-	return nil
 }

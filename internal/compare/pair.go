@@ -130,3 +130,15 @@ func (p *pair) restate(ctx context.Context, rows []byte) ([]byte, error) {
 	}
 	return out, nil
 }
+
+// requireUnchanged rules out that what was read of a table is the work of a later change of its definition.
+func (p *pair) requireUnchanged(ctx context.Context) error {
+	for _, relation := range []Relation{p.source, p.target} {
+		if changed, err := relation.Changed(ctx); err != nil {
+			return err
+		} else if changed {
+			return ErrChanged
+		}
+	}
+	return nil
+}

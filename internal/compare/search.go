@@ -51,10 +51,13 @@ func (s *search) run(ctx context.Context, expected bool, emit func(mismatch) err
 		count = buckets
 		suspects, _, err = s.narrow(ctx, count)
 	}
-	if err != nil || len(suspects) == 0 {
-		return err
+	if err == nil && len(suspects) > 0 {
+		err = s.sift(ctx, count, suspects, emit)
+	} else if err == nil {
+		return nil
 	}
-	return s.sift(ctx, count, suspects, emit)
+	// Finding nothing proves nothing either: a label renamed between two passes moves its rows to other buckets.
+	return cmp.Or(s.requireUnchanged(ctx), err)
 }
 
 // narrow returns the buckets whose sums differ, and the most rows that either side has.
