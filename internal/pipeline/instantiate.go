@@ -80,7 +80,7 @@ func (p *Pipeline) Instantiate(ctx context.Context, wish Instantiation, out io.W
 func (p *Pipeline) makeOrders(ctx context.Context, route config.Route, wish Instantiation) (orders []apply.Order, err error) {
 	s := p.source(route.From)
 	err = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		if err := s.Publisher.Sync(ctx, conn); errors.Is(err, publish.ErrNotPrepared) && wish.At != nil {
+		if err := s.Publisher.Refresh(ctx, conn); errors.Is(err, publish.ErrNotPrepared) && wish.At != nil {
 			return fmt.Errorf("the trail does not reach back to %s, because %w, and take the copy after that", wish.At, err)
 		} else if err != nil && !errors.Is(err, publish.ErrUnfit) {
 			return err

@@ -93,10 +93,14 @@ func (w *waiter) mark(ctx context.Context) (identity string, mark offsets.LSN, e
 	s := w.source(w.route.From)
 	err = s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		err := w.poll(ctx, func() (string, error) {
-			if err := s.Publisher.Sync(ctx, conn); !errors.Is(err, publish.ErrNotPrepared) {
+			switch err := s.Publisher.Refresh(ctx, conn); {
+			case errors.Is(err, publish.ErrNotPrepared):
+				return "the source is not prepared: is capture running?", nil
+			case errors.Is(err, publish.ErrOtherSelection):
+				return err.Error(), nil
+			default:
 				return "", err
 			}
-			return "the source is not prepared: is capture running?", nil
 		})
 		if err == nil {
 			identity, err = publish.Identity(ctx, conn)

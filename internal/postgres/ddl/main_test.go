@@ -23,20 +23,7 @@ var (
 	databases atomic.Int64
 )
 
-func TestMain(m *testing.M) { os.Exit(runWithServers(m)) }
-
-func runWithServers(m *testing.M) int {
-	for _, major := range []int{15, 18} {
-		server, err := sandbox.StartPostgres(context.Background(), sandbox.PostgresOptions{Major: major})
-		if err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			return 1
-		}
-		defer server.Close()
-		servers[major] = server
-	}
-	return m.Run()
-}
+func TestMain(m *testing.M) { os.Exit(sandbox.RunWithServers(m, servers)) }
 
 // database is a new database on one of the servers.
 type database struct {

@@ -1,7 +1,6 @@
 package publish_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -21,25 +20,12 @@ import (
 )
 
 var (
-	majors  = []int{15, 18}
+	majors  = sandbox.Majors
 	servers = map[int]*sandbox.Postgres{}
 	serial  atomic.Int64
 )
 
-func TestMain(m *testing.M) { os.Exit(runWithServers(m)) }
-
-func runWithServers(m *testing.M) int {
-	for _, major := range majors {
-		server, err := sandbox.StartPostgres(context.Background(), sandbox.PostgresOptions{Major: major})
-		if err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			return 1
-		}
-		defer server.Close()
-		servers[major] = server
-	}
-	return m.Run()
-}
+func TestMain(m *testing.M) { os.Exit(sandbox.RunWithServers(m, servers)) }
 
 // source is a fresh database with an application that owns its tables,
 // and a role for Millrace that has only the documented privileges.

@@ -63,14 +63,20 @@ func (p Publisher) Sync(ctx context.Context, conn *pgx.Conn) error {
 }
 
 // Refresh is Sync for a command that runs beside capture, and must not impose its own file on it.
-// It changes nothing unless the source has this very selection on record.
+// If the source has another selection on record, it does nothing that would alter or publish a table.
 func (p Publisher) Refresh(ctx context.Context, conn *pgx.Conn) error {
 	s, err := p.readState(ctx, conn)
 	if err != nil {
 		return err
 	}
 	if !s.OrdersCurrent {
-		return cmp.Or(s.readinessError(), ErrOtherSelection)
+		if err := s.readinessError(); err != nil {
+			return err
+		}
+		pl, err := p.makePlan(ctx, conn, s)
+		if err != nil || slices.ContainsFunc(pl.changes, func(c change) bool { return len(c.statements) > 0 }) {
+			return cmp.Or(err, ErrOtherSelection)
+		}
 	}
 	return p.Sync(ctx, conn)
 }

@@ -32,7 +32,7 @@ var (
 	// ErrNotPrepared means that the pipeline has no slot on this source yet.
 	ErrNotPrepared = errors.New("the source is not prepared: run `millrace prepare`")
 	// ErrOtherSelection means that capture last ran with a file that selects other tables.
-	ErrOtherSelection = errors.New("capture has not started with this file's selection of tables")
+	ErrOtherSelection = errors.New("capture has not started with this file's selection of tables: restart it, or run `millrace prepare`")
 	// ErrSlotLost is wrapped by the error that RenewSlot answers.
 	ErrSlotLost = errors.New("changes were lost")
 	// ErrUnfit is wrapped by an error that lists Problems. When Sync returns it,
