@@ -41,14 +41,14 @@ func (p Publisher) enact(ctx context.Context, conn *pgx.Conn, s state, changes [
 			if mustWait(c) {
 				continue
 			}
-			err := p.enactTogether(ctx, conn, s, []change{c}, true)
-			if errors.Is(err, errPublicationInUse) {
+			switch err := p.enactTogether(ctx, conn, s, []change{c}, true); {
+			case errors.Is(err, errPublicationInUse):
 				logPublicationHolder(ctx, conn)
 				busy, publicationInUse = err, true
-			} else if errors.Is(err, errBusy) {
+			case errors.Is(err, errBusy):
 				logTableHolders(ctx, conn, c)
 				busy = fmt.Errorf("%s: %w", c.table.Name, err)
-			} else if err != nil {
+			case err != nil:
 				return fmt.Errorf("%s: %w", c.table.Name, err)
 			}
 		}
