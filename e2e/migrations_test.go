@@ -192,3 +192,19 @@ func TestSchemaChangeLeavesOtherLoadsAlone(t *testing.T) {
 		p.target.require(identity, before)
 	})
 }
+
+func TestTableThatWasNotSentForAWhile(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := streamingShop(t, s)
+		p.stop("capture", "snapshot")
+		p.routes[0]["tables"] = []string{"public.sales"}
+		p.start("capture", "snapshot")
+		p.requireStop("apply", "no longer sends table public.items")
+		p.source.sell()
+
+		p.stopAll()
+		delete(p.routes[0], "tables")
+		p.startAll()
+		p.requireStreaming()
+	})
+}

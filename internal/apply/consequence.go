@@ -180,7 +180,9 @@ func (c *consequence) relist(listing lcr.Listing, inventoried bool) error {
 		return c.drop(known)
 	case listing.Removed && known.Phase == Streaming:
 		return &schemaChange{at: c.at, what: fmt.Sprintf("the source no longer sends table %s, because %s", known.Name, listing.Reason),
-			wayOut: "see `millrace check`, or leave the table out of the route"}
+			wayOut: "mend what `millrace check` finds and start all three programs again, or leave the table out of the route", unsent: known.ID}
+	case listing.Removed && known.Filled && c.at.Before(known.Since):
+		return nil // It awaits a load from when it is sent again.
 	}
 	broken := offsets.Later(known.Since, known.LoadedAt).Before(listing.Since)
 	if !broken && !listing.Removed && listing.Revised.Before(known.Revised) {

@@ -7,37 +7,43 @@ import (
 	"time"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
 )
 
 // excusePatience is how long a route that is about to stop waits for snapshot's word.
 const excusePatience = 10 * time.Second
 
-// excuse returns cause, unless that is a row which the target refuses because of a schema change that was
-// not announced, such as a new enum label. The listing that tells of it lies further on in the trail.
+// excusable returns the table of a fault that a listing further on in the trail may explain: a row that the target
+// refuses because of an unannounced schema change, such as a new enum label, or a table that was not sent for a while.
+func excusable(cause error) (table lcr.TableID, at offsets.LSN) {
+	if unfit, ok := errors.AsType[*misfit](cause); ok && (unfit.rejection.Kind == RejectedValue || unfit.rejection.Kind == DuplicateKey) {
+		return unfit.change.Table.ID, unfit.commit()
+	}
+	if change, ok := errors.AsType[*schemaChange](cause); ok {
+		return change.unsent, change.at
+	}
+	return 0, at
+}
+
+// excuse returns cause, unless the source has listed its table anew. That has the table loaded again.
 func (t *tenure) excuse(ctx context.Context, cause error) error {
-	unfit, ok := errors.AsType[*misfit](cause)
-	if !ok || t.Until != nil || unfit.rejection.Kind != RejectedValue && unfit.rejection.Kind != DuplicateKey {
+	id, at := excusable(cause)
+	if id == 0 || t.Until != nil {
 		return cause
 	}
 	if err := t.recallTables(ctx); err != nil { // A wave may have moved the table on.
 		return err
 	}
-	table := t.roster.tables[unfit.change.Table.ID]
+	table := t.roster.tables[id]
 	if table == nil || table.ByHand {
 		return cause
 	}
-	asking, cancel := context.WithTimeout(ctx, excusePatience)
-	defer cancel()
-	inventory, err := t.awaitInventory(asking, unfit.commit().Next())
-	if err != nil {
+	listing := t.listedAnew(ctx, table, at)
+	if listing == nil {
 		return cause
 	}
-	at := slices.IndexFunc(inventory.Listings, func(l lcr.Listing) bool { return l.ID == table.ID && table.LoadedAt.Before(l.Since) })
-	if at < 0 {
-		return cause
-	}
-	c := t.consequenceAt(t.roster, unfit.commit())
-	if err := c.deviate(new(*table), inventory.Listings[at].Since, inventory.Listings[at].Reason); err != nil {
+	c := t.consequenceAt(t.roster, at)
+	if err := c.deviate(new(*table), listing.Since, listing.Reason); err != nil {
 		return err
 	}
 	c.report(ctx)
@@ -45,4 +51,21 @@ func (t *tenure) excuse(ctx context.Context, cause error) error {
 		return err
 	}
 	return errWaveOutdated
+}
+
+// listedAnew returns the table's listing if its load no longer serves it, and snapshot says so in time.
+func (t *tenure) listedAnew(ctx context.Context, table *Table, after offsets.LSN) *lcr.Listing {
+	ctx, cancel := context.WithTimeout(ctx, excusePatience)
+	defer cancel()
+	for range 2 { // The first inventory may be an old one.
+		inventory, err := t.awaitInventory(ctx, after.Next())
+		if err != nil {
+			break
+		}
+		if at := slices.IndexFunc(inventory.Listings, func(l lcr.Listing) bool { return l.ID == table.ID && table.LoadedAt.Before(l.Since) }); at >= 0 {
+			return &inventory.Listings[at]
+		}
+		after = inventory.LSN
+	}
+	return nil
 }

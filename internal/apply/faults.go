@@ -19,6 +19,7 @@ type fault interface {
 type schemaChange struct {
 	at           offsets.LSN
 	what, wayOut string
+	unsent       lcr.TableID // set if the source has stopped sending it
 }
 
 func (e *schemaChange) commit() offsets.LSN { return e.at }
