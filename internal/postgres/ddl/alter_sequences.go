@@ -110,6 +110,7 @@ func (r *reshaping) settleSequences() {
 		case isIdentity(c.next) && r.getsSequence(c) && !isIdentity(c.live):
 			if c.live.NotNull || !r.Lagging {
 				r.do(r.alter(onColumn(c, "ADD", identityClause(c.next))))
+				r.do(completeIdentity(c.next)...)
 			}
 		}
 	}
@@ -125,6 +126,9 @@ func (r *reshaping) adjustSequences() {
 
 func (r *reshaping) adjustSequence(c column) {
 	options := sequenceOptions(r.Next, c.next)
+	if hasOwnType(c.live) && !hasOwnType(c.next) {
+		options = words("AS", c.live.Type, options)
+	}
 	if due(r, c, func(c lcr.Column) string { return c.SequenceOptions }) || isSerial(c.next) && sequenceOptions(r.Old, c.old) != options {
 		// Its value may lie outside the new limits until the source's next one comes.
 		statement := words("ALTER SEQUENCE", session.Table(c.live.Sequence), options)

@@ -85,6 +85,9 @@ func completeTable(table *lcr.Table) []string {
 	for _, column := range serialColumns(table) {
 		statements = append(statements, ownSequence(column.Sequence, session.Identifier(table.Name.Schema, table.Name.Table, column.Name)))
 	}
+	for _, column := range table.Columns {
+		statements = append(statements, completeIdentity(column)...)
+	}
 	return statements
 }
 
@@ -123,7 +126,21 @@ func columnDefinition(c lcr.Column) string {
 }
 
 func identityClause(c lcr.Column) string {
-	return words("GENERATED", strings.ToUpper(string(c.Identity)), "AS IDENTITY (SEQUENCE NAME", session.Table(c.Sequence), c.SequenceOptions+")")
+	return words("GENERATED", strings.ToUpper(string(c.Identity)), "AS IDENTITY (SEQUENCE NAME", session.Table(c.Sequence),
+		when(!hasOwnType(c), c.SequenceOptions)+")")
+}
+
+// hasOwnType reports whether an identity's sequence is not of its column's type, as after CREATE TABLE ... LIKE.
+func hasOwnType(c lcr.Column) bool {
+	return isIdentity(c) && strings.HasPrefix(c.SequenceOptions, "AS ")
+}
+
+// completeIdentity sets what identityClause cannot.
+func completeIdentity(c lcr.Column) []string {
+	if !hasOwnType(c) {
+		return nil
+	}
+	return []string{words("ALTER SEQUENCE", session.Table(c.Sequence), c.SequenceOptions, "RESTART")}
 }
 
 func addConstraint(c lcr.Constraint) string {

@@ -23,7 +23,8 @@ JOIN pg_type t ON t.oid = a.atttypid
 -- NOT NULL is a constraint of its own from version 18.
 LEFT JOIN pg_constraint required ON required.conrelid = a.attrelid AND required.contype = 'n' AND required.conkey[1] = a.attnum
 LEFT JOIN LATERAL (
-    SELECT n.nspname, c.relname, /*sequence_options*/ AS options
+    SELECT n.nspname, c.relname,
+        concat(CASE WHEN a.attidentity <> '' AND seqtypid <> a.atttypid THEN format('AS %s ', seqtypid::regtype) END, /*sequence_options*/) AS options
     FROM pg_depend d
     CROSS JOIN LATERAL (SELECT * FROM pg_sequence WHERE seqrelid = d.objid OFFSET 0) s
     JOIN pg_class c ON c.oid = seqrelid
