@@ -1,9 +1,12 @@
 package ddl
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -87,6 +90,27 @@ func (r *reshaping) renameSequences() {
 				when(isSerial(c.live), ownSequence(c.live.Sequence, "NONE")))
 		}
 	}
+}
+
+// RenameSerials follows the new names of a table's sequences ahead of Alter, lest another table that
+// draws on one have it made anew. A name that is still taken is left to Alter.
+func RenameSerials(ctx context.Context, conn *pgx.Conn, table OID, old, next *lcr.Table) error {
+	for _, was := range serialColumns(old) {
+		now := find(serialColumns(next), func(c lcr.Column) bool { return c.Number == was.Number })
+		if !hasSequence(now) || now.Sequence.Table == was.Sequence.Table || sequenceNeed(old, was.Sequence).ID != sequenceNeed(next, now.Sequence).ID {
+			continue
+		}
+		var sequence string
+		err := conn.QueryRow(ctx, `SELECT coalesce((SELECT pg_get_serial_sequence(attrelid::regclass::text, attname)
+			FROM pg_attribute WHERE attrelid = $1::int8::oid AND attname = $2), '')`, table, was.Name).Scan(&sequence)
+		if err == nil && sequence != "" {
+			_, err = attempt(ctx, conn, words("ALTER SEQUENCE", sequence, "RENAME TO", session.Identifier(now.Sequence.Table)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var sequenceType = regexp.MustCompile(` AS (?:smallint|integer|bigint) INCREMENT [^"]*$`)

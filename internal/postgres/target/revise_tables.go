@@ -32,7 +32,7 @@ func (w *writer) ReviseTables(ctx context.Context, job *apply.Revising) ([]apply
 	}
 	// What holds a table in place may be another's part, which the same command has dropped.
 	held, err := w.refusable(ctx, func() error { return r.drop(ctx) })
-	for _, step := range []func(context.Context) error{r.moveAll, r.alterAll} {
+	for _, step := range []func(context.Context) error{r.moveAll, r.renameSerials, r.alterAll} {
 		if err == nil {
 			err = step(ctx)
 		}

@@ -37,3 +37,8 @@ INSERT INTO c77_like DEFAULT VALUES;
 ALTER SEQUENCE c77_like_id_seq AS int;
 ALTER SEQUENCE c77_pattern_id_seq AS bigint;
 CREATE TABLE c77_like_wide (LIKE c77_like INCLUDING ALL);
+CREATE TABLE c77_borrower (n int);
+CREATE TABLE c77_lender (id serial);
+CREATE TABLE c77_lender_heir () INHERITS (c77_lender);
+ALTER TABLE c77_borrower ALTER n SET DEFAULT nextval('c77_lender_id_seq');
+ALTER SEQUENCE c77_lender_id_seq RENAME TO c77_lent;
