@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -13,8 +14,6 @@ const (
 	pollInterval = 10 * time.Millisecond
 	restPerWork  = 5 // a costly poll rests this many times its own duration, to leave the contender the CPU
 
-	undefinedTable   = "42P01"
-	lockNotAvailable = "55P03"
 )
 
 // await returns once the SQL condition holds.
@@ -46,7 +45,7 @@ func (db database) firstTrue(ctx context.Context, condition string) (time.Time, 
 
 func tableNotReady(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && (refusal.Code == undefinedTable || refusal.Code == lockNotAvailable)
+	return ok && (refusal.Code == pgerrcode.UndefinedTable || refusal.Code == pgerrcode.LockNotAvailable)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
@@ -147,7 +148,7 @@ func (l *lifter) putBack(ctx context.Context) error {
 
 func (l *lifter) restore(ctx context.Context, item lifted) error {
 	refusal, err := attempt(ctx, l.conn, item.PutBack...)
-	if err == nil && item.ForeignKey != "" && session.State(refusal) == stateForeignKeyViolation {
+	if err == nil && item.ForeignKey != "" && session.State(refusal) == pgerrcode.ForeignKeyViolation {
 		item.PutBack[0] += " NOT VALID"
 		refusal, err = attempt(ctx, l.conn, item.PutBack...)
 	}

@@ -5,17 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
-)
-
-const (
-	stateNoPrivilege     = "42501"
-	stateDuplicateTable  = "42P07"
-	stateDuplicateObject = "42710"
 )
 
 // Create makes an empty table that is ready for COPY of its Written columns, or a whole
@@ -143,11 +138,11 @@ func explain(err error, object lcr.Object, table lcr.Name) error {
 	}
 	remedy := "create it there by hand"
 	switch state := session.State(err); {
-	case state == stateNoPrivilege && object.Kind == lcr.ObjectExtension:
+	case state == pgerrcode.InsufficientPrivilege && object.Kind == lcr.ObjectExtension:
 		remedy = "have a superuser run " + object.Statements[0] + " there"
-	case state == stateNoPrivilege:
+	case state == pgerrcode.InsufficientPrivilege:
 		remedy = "grant the target's role CREATE on the database and the schema"
-	case state == stateDuplicateTable, state == stateDuplicateObject:
+	case state == pgerrcode.DuplicateTable, state == pgerrcode.DuplicateObject:
 		remedy = "rename or drop what has that name there"
 	case object.Kind == lcr.ObjectExtension:
 		remedy = "install the extension's files on the target's server"

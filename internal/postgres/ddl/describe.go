@@ -7,13 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
-
-const stateInternalError = "XX000"
 
 // relation is a table or a partitioned table, as read from the source.
 type relation struct {
@@ -55,7 +54,7 @@ func describeLive(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr
 	if err == nil {
 		tables, err = describe(c, g, ids)
 	}
-	if session.State(err) == stateInternalError {
+	if session.State(err) == pgerrcode.InternalError {
 		// This is how the server reports an object that has just been dropped.
 		// Its state is left off so that the caller tries again.
 		return nil, fmt.Errorf("read table definitions during a schema change: %s", err.Error())
@@ -82,7 +81,7 @@ func Survey(ctx context.Context, conn *pgx.Conn, ids []lcr.TableID) ([]lcr.Table
 		relations, err = readRelations(liveCatalog(ctx, conn), ids)
 		return err
 	})
-	if session.State(err) == stateInternalError {
+	if session.State(err) == pgerrcode.InternalError {
 		err = errors.New(err.Error()) // Another session has just dropped a part, so the caller is to try again.
 	}
 	if err != nil {

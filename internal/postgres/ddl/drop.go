@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -29,7 +30,7 @@ func Sever(ctx context.Context, conn *pgx.Conn, estate Estate, tables []OID) err
 			continue
 		}
 		refusal, err := attempt(ctx, conn, link.Lift)
-		if err == nil && session.State(refusal) == stateForeignKeyViolation {
+		if err == nil && session.State(refusal) == pgerrcode.ForeignKeyViolation {
 			err = detachReferenced(ctx, lifter{conn: conn, estate: estate}, link)
 		} else if err == nil && refusal != nil {
 			err = link.inTheWay(refusal)

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/retry"
 )
-
-const stateForeignKeyViolation = "23503"
 
 // Link joins the fresh tables to the rest of all: it attaches partitions, with
 // their indexes, and adds inheritance and the foreign keys that have both ends
@@ -62,7 +61,7 @@ func (l *linker) attachPartitions(ctx context.Context) error {
 		}
 		attach := alter(a.parent, words("ATTACH PARTITION", session.Table(a.table), a.bound))
 		refusal, err := attempt(ctx, l.conn, attach)
-		if err == nil && session.State(refusal) == stateForeignKeyViolation {
+		if err == nil && session.State(refusal) == pgerrcode.ForeignKeyViolation {
 			// The rows that it refers to may be in a partition that is not attached yet.
 			refusal, err = attempt(ctx, l.conn, append(l.liftForeignKeys(a.above), attach)...)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -83,7 +84,7 @@ func readingError(err error) error {
 	if err == nil {
 		return nil
 	}
-	if state := session.State(err); state == stateInternalError || state == "42P01" {
+	if state := session.State(err); state == pgerrcode.InternalError || state == pgerrcode.UndefinedTable {
 		err = errors.New(err.Error())
 	}
 	return fmt.Errorf("read the source's views, functions and triggers: %w", err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
@@ -31,20 +32,6 @@ const (
 	longestPause = 3 * time.Second
 )
 
-// SQLSTATEs.
-const (
-	lockNotAvailable      = "55P03"
-	deadlockDetected      = "40P01"
-	objectInUse           = "55006"
-	insufficientPrivilege = "42501"
-	undefinedTable        = "42P01"
-	undefinedColumn       = "42703"
-	undefinedSchema       = "3F000"
-	duplicateSchema       = "42P06"
-	uniqueViolation       = "23505"
-	dependentObjectsExist = "2BP01"
-)
-
 // errBusy ends a pass that someone else's locks or DDL kept from finishing.
 var errBusy = errors.New("the source is busy")
 
@@ -52,7 +39,7 @@ var errPublicationInUse = fmt.Errorf("%w: an open transaction has created a tabl
 
 // contention is a lock that was not granted, or a name from the catalog that has gone since.
 // The bookkeeping tables can go too, in another pipeline's teardown.
-var contention = []string{lockNotAvailable, deadlockDetected, undefinedTable, undefinedSchema}
+var contention = []string{pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected, pgerrcode.UndefinedTable, pgerrcode.InvalidSchemaName}
 
 // asBusy turns contention, and any further SQLSTATEs, into errBusy.
 func asBusy(err error, further ...string) error {
@@ -131,7 +118,7 @@ func claimPublication(ctx context.Context, conn *pgx.Conn, s state, changes []ch
 		return nil
 	}
 	_, err := conn.Exec(ctx, "SELECT pg_advisory_xact_lock($1, hashtext($2))", publicationLock, s.PublicationName)
-	if session.State(err) == lockNotAvailable {
+	if session.State(err) == pgerrcode.LockNotAvailable {
 		return errPublicationInUse
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/finding"
@@ -183,5 +184,5 @@ func (p Publisher) setUp(ctx context.Context, conn *pgx.Conn) error {
 		return nil
 	})
 	// A pipeline that has this database as its target also creates the schema.
-	return asBusy(err, duplicateSchema, uniqueViolation)
+	return asBusy(err, pgerrcode.DuplicateSchema, pgerrcode.UniqueViolation)
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -122,7 +123,7 @@ func readValues(ctx context.Context, conn *pgx.Conn, sequences []sequence) (map[
 	values := make(map[int64]lcr.Sequence, len(sequences))
 	for pending := slices.Collect(slices.Chunk(sequences, sequencesPerStatement)); len(pending) > 0; pending = pending[1:] {
 		group := pending[0]
-		switch err := asBusy(readTogether(ctx, conn, group, values), insufficientPrivilege, undefinedColumn); {
+		switch err := asBusy(readTogether(ctx, conn, group, values), pgerrcode.InsufficientPrivilege, pgerrcode.UndefinedColumn); {
 		case errors.Is(err, errBusy) && len(group) > 1:
 			pending = slices.AppendSeq(pending, slices.Chunk(group, 1))
 		case err != nil && !errors.Is(err, errBusy):

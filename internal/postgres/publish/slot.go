@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/offsets"
@@ -89,7 +90,7 @@ func (p Publisher) createSlot(ctx context.Context, conn *pgx.Conn, s state) erro
 		return err
 	}
 	err := execute(ctx, conn, setLockTimeout("2s"), createSlotStatement(s))
-	if session.State(err) == lockNotAvailable {
+	if session.State(err) == pgerrcode.LockNotAvailable {
 		// This wait holds nobody up, and on a busy server a limited one might never be enough.
 		logHolders(ctx, conn, "waiting for open transactions to end before the slot can be made", "locktype = 'transactionid'")
 		err = execute(ctx, conn, createSlotStatement(s))
@@ -117,7 +118,7 @@ func dropSlot(ctx context.Context, conn *pgx.Conn, s state) error {
 	return retry.Until(ctx, 50*time.Millisecond, func() (bool, error) {
 		_, err := conn.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", s.SlotName)
 		switch {
-		case session.State(err) != objectInUse:
+		case session.State(err) != pgerrcode.ObjectInUse:
 			return true, err
 		case time.Now().After(deadline):
 			return true, retry.Stopf("replication slot %s is in use: stop capture first (%w)", s.SlotName, err)

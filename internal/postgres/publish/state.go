@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/finding"
@@ -123,7 +124,7 @@ func (p Publisher) readState(ctx context.Context, conn *pgx.Conn) (state, error)
 	}
 	err := conn.QueryRow(ctx, publisherQuery, p.Pipeline, p.Site, p.orders(s)).Scan(&s.Stage, &s.SlotsPublicationID, &s.OrdersCurrent, &s.Littered)
 	switch {
-	case session.State(err) == insufficientPrivilege && len(s.accessProblems()) > 0:
+	case session.State(err) == pgerrcode.InsufficientPrivilege && len(s.accessProblems()) > 0:
 		return s, refuse(s.accessProblems())
 	case err != nil && !errors.Is(err, pgx.ErrNoRows):
 		return s, fmt.Errorf("read millrace.publishers: %w", err)

@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
@@ -84,7 +85,7 @@ func (p Publisher) unregister(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	err = execute(ctx, conn, "DROP SCHEMA millrace")
-	if code := session.State(err); code == dependentObjectsExist || code == insufficientPrivilege {
+	if code := session.State(err); code == pgerrcode.DependentObjectsStillExist || code == pgerrcode.InsufficientPrivilege {
 		return execute(ctx, conn, "ROLLBACK TO tables_dropped")
 	}
 	return err

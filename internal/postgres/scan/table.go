@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/compare"
@@ -67,9 +68,8 @@ func (t *Table) rowsOf(part int) string {
 
 // Lock takes the table in a transaction of its snapshot, or returns compare.ErrChanged.
 func (t *Table) Lock(ctx context.Context, conn *pgx.Conn, mode string) error {
-	const undefinedTable, undefinedSchema = "42P01", "3F000"
 	tag, err := conn.Exec(ctx, session.LockAsSeen(t.name, t.ID, mode))
-	if state := session.State(err); state == undefinedTable || state == undefinedSchema || err == nil && tag.RowsAffected() != 1 {
+	if state := session.State(err); state == pgerrcode.UndefinedTable || state == pgerrcode.InvalidSchemaName || err == nil && tag.RowsAffected() != 1 {
 		return compare.ErrChanged
 	}
 	return err

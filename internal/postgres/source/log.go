@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,12 +21,7 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const (
-	objectInUse    = "55006"
-	untranslatable = "22P05"
-	notInEncoding  = "22021"
-	slotPoll       = 100 * time.Millisecond
-)
+const slotPoll = 100 * time.Millisecond
 
 var replication = session.Settings{"replication": "database", "wal_sender_timeout": "30s"}
 
@@ -83,7 +79,7 @@ func (l *log) takeSlot(ctx context.Context, s *Source, conn *pgx.Conn) error {
 			if err == nil {
 				err = l.start(ctx, s.URL, slot)
 			}
-			if session.State(err) != objectInUse {
+			if session.State(err) != pgerrcode.ObjectInUse {
 				return true, err
 			}
 			l.Close()
@@ -147,9 +143,13 @@ func (l *log) Read(ctx context.Context, sink capture.Sink) error {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return errors.New("the source ended the stream")
 		}
-		if state := session.State(err); state == untranslatable || state == notInEncoding {
+		if state := session.State(err); state == pgerrcode.UntranslatableCharacter || state == pgerrcode.CharacterNotInRepertoire {
 			return fmt.Errorf("the source's log holds text that is not valid in its encoding, and cannot be read past it: "+
 				"mend the value, drop slot %s, and run `millrace prepare`, after which the targets load again: %w", l.slot, err)
+		}
+		if session.State(err) == pgerrcode.InternalError {
+			return fmt.Errorf("the source's server failed to decode its own log: start again and, if it recurs, "+
+				"drop slot %s and run `millrace prepare`, after which the targets load again: %w", l.slot, err)
 		}
 		if err != nil {
 			return fmt.Errorf("read the source's log: %w", err)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -13,7 +14,7 @@ import (
 )
 
 // undefinedStates say that a table, its schema or a column has gone since the snapshot.
-var undefinedStates = []string{"42P01", "3F000", "42703"}
+var undefinedStates = []string{pgerrcode.UndefinedTable, pgerrcode.InvalidSchemaName, pgerrcode.UndefinedColumn}
 
 // reader copies each part in a transaction of its own, so that a migration never waits for a whole load.
 type reader struct {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
 
@@ -63,9 +64,8 @@ func (s *Source) prepare(ctx context.Context, conn *pgx.Conn) error {
 
 // Watch implements capture.Source.
 func (s *Source) Watch(ctx context.Context) error {
-	const cannotConnectNow = "57P03"
 	err := s.watch(ctx)
-	if session.State(err) == cannotConnectNow {
+	if session.State(err) == pgerrcode.CannotConnectNow {
 		return capture.ErrShuttingDown
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -16,9 +17,7 @@ import (
 )
 
 const (
-	oldestVersion   = 15
-	undefinedTable  = "42P01"
-	undefinedSchema = "3F000"
+	oldestVersion = 15
 )
 
 // Connect opens a connection for Check, ReadStatus and Teardown.
@@ -116,7 +115,7 @@ func (t *Target) Check(ctx context.Context, conn *pgx.Conn, tables []lcr.Name, m
 		for _, order := range state.Orders {
 			ours[order.Listing.Name] = true
 		}
-	} else if len(findings) == 0 && session.State(err) != undefinedTable {
+	} else if len(findings) == 0 && session.State(err) != pgerrcode.UndefinedTable {
 		return nil, err
 	}
 	schemas, names := make([]string, len(tables)), make([]string, len(tables))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/furniture"
@@ -78,7 +79,6 @@ func (f *furnishing) destination(e *furniture.Entry) *lcr.Piece {
 
 // drop removes what the source has dropped. What something on the target still uses stays owed.
 func (f *furnishing) drop(ctx context.Context, entries []*furniture.Entry) error {
-	const stillUsed = "2BP01"
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e *furniture.Entry) bool { return !e.Gone || !e.Holds() })
 	if err := f.survey(ctx, entries); err != nil {
 		return err
@@ -96,7 +96,7 @@ func (f *furnishing) drop(ctx context.Context, entries []*furniture.Entry) error
 			f.ledger.Release(e)
 		default:
 			errands = append(errands, errand{e, []string{ddl.DropPiece(site)}, func() { f.ledger.Release(e) }, func(refusal error) error {
-				if session.State(refusal) != stillUsed {
+				if session.State(refusal) != pgerrcode.DependentObjectsStillExist {
 					return warn(ctx, e, "an object that the source has dropped stays, because the target refused to drop it")(refusal)
 				}
 				if f.job != nil && f.round.Retry && e.Warns() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -58,7 +59,7 @@ func (w *writer) Fulfil(ctx context.Context, order int64) error {
 func (t *Target) RequireTables(ctx context.Context, conn *pgx.Conn, shapes []*lcr.Table) error {
 	for _, shape := range shapes {
 		_, err := readShape(ctx, conn, fold.NewTable(shape))
-		if state := session.State(err); state == undefinedTable || state == undefinedSchema {
+		if state := session.State(err); state == pgerrcode.UndefinedTable || state == pgerrcode.InvalidSchemaName {
 			return fmt.Errorf("site %s has no table %s: restore it first, or name only the tables that it has", t.Site, shape.Name)
 		} else if err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -12,7 +13,6 @@ import (
 )
 
 const (
-	lockNotAvailable = "55P03"
 	// mostHinderingTries is how often a transaction tries for a lock while others wait for those that it has.
 	mostHinderingTries = 3
 	triesBeforeVacuum  = 5
@@ -43,7 +43,7 @@ func (w *writer) patiently(ctx context.Context, work func() error) error {
 			}
 			return false, failure
 		}
-		if session.State(failure) != lockNotAvailable {
+		if session.State(failure) != pgerrcode.LockNotAvailable {
 			return false, failure
 		}
 		if tries++; tries == 1 {
@@ -64,8 +64,8 @@ func (w *writer) patiently(ctx context.Context, work func() error) error {
 
 // refusable is patiently for work that the target may refuse. After a refusal the transaction is as it was.
 func (w *writer) refusable(ctx context.Context, work func() error) (refusal, err error) {
-	const objectInUse = "55006" // such as by a user's deferred trigger, which would be so at every try
-	if err = w.patiently(ctx, work); retry.IsFinal(err) || session.State(err) == objectInUse {
+	// A table can be in use by a user's deferred trigger, which would be so at every try.
+	if err = w.patiently(ctx, work); retry.IsFinal(err) || session.State(err) == pgerrcode.ObjectInUse {
 		return withDetail(err), nil
 	}
 	return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -23,7 +24,6 @@ const (
 	vacuumKeys  = "VACUUM (SKIP_LOCKED, INDEX_CLEANUP on, TRUNCATE false) millrace.parked_keys"
 	// A parked transaction is read in pages of at most this many changes, and about this many bytes.
 	pageChanges, pageBytes = 2000, 8 << 20
-	deadlock               = "40P01"
 )
 
 // Outcome is what became of a transaction that was retried.
@@ -90,7 +90,7 @@ func (q *Queue) Retry(ctx context.Context, policy *apply.Policy, ids []int64, re
 	after, paused, applied := entry{LSN: "0/0"}, false, 0
 	for {
 		entries, outcomes, err := q.turn(ctx, policy, ids, after)
-		if session.State(err) == deadlock {
+		if session.State(err) == pgerrcode.DeadlockDetected {
 			if err = q.w.exec(ctx, "ROLLBACK"); err == nil {
 				continue
 			}

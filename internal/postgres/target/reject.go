@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -42,14 +43,14 @@ func checkCount(tag pgconn.CommandTag, want int) error { return expectation{rows
 
 // kinds sorts by SQLSTATE, or else by its class. Any other error says nothing about the row.
 var kinds = map[string]apply.Kind{
-	"23505": apply.DuplicateKey,
-	"23P01": apply.DuplicateKey,  // an exclusion constraint
-	"P0002": apply.MissingRow,    // no_data_found, from a handler
-	"22":    apply.RejectedValue, // a data exception
-	"23":    apply.RejectedValue, // any other constraint
-	"54000": apply.RejectedValue, // too large for an index or a page
-	"P0001": apply.RejectedValue, // RAISE EXCEPTION in a trigger or a handler
-	"P0004": apply.RejectedValue, // ASSERT
+	pgerrcode.UniqueViolation:      apply.DuplicateKey,
+	pgerrcode.ExclusionViolation:   apply.DuplicateKey,  // an exclusion constraint
+	pgerrcode.NoDataFound:          apply.MissingRow,    // no_data_found, from a handler
+	"22":                           apply.RejectedValue, // a data exception
+	"23":                           apply.RejectedValue, // any other constraint
+	pgerrcode.ProgramLimitExceeded: apply.RejectedValue, // too large for an index or a page
+	pgerrcode.RaiseException:       apply.RejectedValue, // RAISE EXCEPTION in a trigger or a handler
+	pgerrcode.AssertFailure:        apply.RejectedValue, // ASSERT
 }
 
 // reject names a write's final error.

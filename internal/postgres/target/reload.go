@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -79,7 +80,6 @@ func (w *writer) queueIfEntangled(ctx context.Context, table *apply.Table, relat
 
 // refill tries the ways that cost readers more only once the others have failed.
 func (r *reloading) refill(ctx context.Context) error {
-	const checkViolation, notNullViolation = "23514", "23502"
 	hasUnproven := slices.ContainsFunc(r.table.Incoming.Shape.Constraints, func(c lcr.Constraint) bool {
 		return c.NotValid && c.Kind != lcr.ConstraintForeignKey
 	})
@@ -94,7 +94,7 @@ func (r *reloading) refill(ctx context.Context) error {
 		switch state := session.State(err); {
 		case !retry.IsFinal(err):
 			return err
-		case r.filling && hasUnproven && !r.unproven && (state == checkViolation || state == notNullViolation):
+		case r.filling && hasUnproven && !r.unproven && (state == pgerrcode.CheckViolation || state == pgerrcode.NotNullViolation):
 			r.unproven = true
 		case r.filling:
 			return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -20,12 +21,11 @@ const unvalidated = `
 // writeLifting is write, for rows that may be older than a NOT VALID check. Lifting one keeps
 // the table's readers out until the commit, so that is done only once a row has been refused.
 func (c *correction) writeLifting(ctx context.Context) error {
-	const checkViolation, notNullViolation = "23514", "23502"
 	if _, err := c.conn.Exec(ctx, "SAVEPOINT unlifted"); err != nil {
 		return err
 	}
 	refusal := c.write(ctx)
-	if state := session.State(refusal); state != checkViolation && state != notNullViolation {
+	if state := session.State(refusal); state != pgerrcode.CheckViolation && state != pgerrcode.NotNullViolation {
 		return refusal
 	}
 	if _, err := c.conn.Exec(ctx, "ROLLBACK TO unlifted; SET LOCAL lock_timeout = 250"); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -192,13 +193,11 @@ func (w *writer) Commit(ctx context.Context, p *apply.Progress, durable bool) er
 	}
 	batch.Queue("COMMIT")
 	err := w.conn.SendBatch(ctx, &batch).Close()
-	if session.State(err) == divisionByZero {
+	if session.State(err) == pgerrcode.DivisionByZero {
 		return retry.Stopf("the route's row in millrace.checkpoints on site %s was deleted: restore it, or run `millrace teardown --yes`", w.Site)
 	}
 	return err
 }
-
-const divisionByZero = "22012"
 
 // printable makes any bytes fit a text column.
 func printable(text string) string {

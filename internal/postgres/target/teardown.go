@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -56,9 +57,8 @@ func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	// The schema stays if it holds a source's tables too, or is someone else's.
-	const hasDependents, notOwner = "2BP01", "42501"
 	_, err = conn.Exec(ctx, "DROP SCHEMA millrace")
-	if state := session.State(err); state == hasDependents || state == notOwner {
+	if state := session.State(err); state == pgerrcode.DependentObjectsStillExist || state == pgerrcode.InsufficientPrivilege {
 		return nil
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/millrace-db/millrace/internal/fold"
@@ -21,7 +22,6 @@ const (
 	// A plan made while a table was tiny scans it all, so plans last only this many rows.
 	rowsPerPlan   = 10_000
 	mostPrepared  = 2_000
-	notSupported  = "0A000"
 	writePoint    = "SAVEPOINT write"
 	releasePoint  = "RELEASE write"
 	returnToPoint = "ROLLBACK TO write; RELEASE write"
@@ -263,7 +263,7 @@ func (w *writer) empty(ctx context.Context, tables ...lcr.Name) error {
 		names[i] = "ONLY " + session.Table(table)
 	}
 	err := w.conn.PgConn().Exec(ctx, "SAVEPOINT empty; TRUNCATE "+strings.Join(names, ", ")+"; RELEASE empty").Close()
-	if session.State(err) == notSupported {
+	if session.State(err) == pgerrcode.FeatureNotSupported {
 		err = w.conn.PgConn().Exec(ctx, "ROLLBACK TO empty; RELEASE empty; DELETE FROM "+strings.Join(names, "; DELETE FROM ")).Close()
 	}
 	return err
