@@ -42,9 +42,14 @@ func (p Publisher) makePlan(ctx context.Context, conn *pgx.Conn, s state) (plan,
 	return made, nil
 }
 
-func (pl plan) fulfilled() bool {
-	return pl.state.readinessError() == nil && len(pl.setup) == 0 && !pl.state.Littered && refuse(pl.findings) == nil &&
-		!slices.ContainsFunc(pl.changes, func(c change) bool { return !c.idle() })
+// isFulfilled reads the tables only if all else is in order, since there may be thousands.
+func (p Publisher) isFulfilled(ctx context.Context, conn *pgx.Conn) bool {
+	s, err := p.readState(ctx, conn)
+	if err != nil || s.readinessError() != nil || s.Littered || len(p.setupSteps(s)) > 0 {
+		return false
+	}
+	pl, err := p.makePlan(ctx, conn, s)
+	return err == nil && refuse(pl.findings) == nil && !slices.ContainsFunc(pl.changes, func(c change) bool { return !c.idle() })
 }
 
 // Prepare makes what the pipeline needs on the source, and then does what Sync does.
@@ -107,7 +112,7 @@ func (p Publisher) RenewSlot(ctx context.Context, conn *pgx.Conn) (renewed bool,
 
 func (p Publisher) converge(ctx context.Context, conn *pgx.Conn, mayCreate bool) error {
 	// Without the lock a plan may be torn by another process, so only an empty one counts.
-	if pl, err := p.survey(ctx, conn); err == nil && pl.fulfilled() {
+	if p.isFulfilled(ctx, conn) {
 		if err := asBusy(p.followSequences(ctx, conn)); !errors.Is(err, errBusy) {
 			return err
 		}
@@ -116,7 +121,14 @@ func (p Publisher) converge(ctx context.Context, conn *pgx.Conn, mayCreate bool)
 }
 
 func (p Publisher) pass(ctx context.Context, conn *pgx.Conn, mayCreate bool) error {
-	pl, err := p.survey(ctx, conn)
+	s, err := p.readState(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if err := s.readinessError(); errors.Is(err, ErrNotPrepared) && !mayCreate {
+		return err
+	}
+	pl, err := p.makePlan(ctx, conn, s)
 	if err != nil {
 		return err
 	}
