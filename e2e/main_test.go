@@ -17,7 +17,7 @@ import (
 // patience only turns a hang into a failure: nothing should come near it.
 const patience = 90 * time.Second
 
-var majors = []int{15, 18}
+var majors = sandbox.Majors
 
 // What every test shares.
 var (

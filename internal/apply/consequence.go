@@ -65,13 +65,10 @@ func (c *consequence) revise(revision *lcr.Revision, outrun bool) error {
 	return c.checkNames()
 }
 
-// reviseParents passes over one that the rules do not fit: its partitions' loads say why.
 func (c *consequence) reviseParents(parents []lcr.RevisedTable) {
 	for i := range parents {
-		if parent := &parents[i]; c.Method != DataOnly && c.roster.wants(parent.Listing) {
-			if plan, _ := c.planFor(parent.Listing, &parent.Definition); plan != nil {
-				c.job.Parents = append(c.job.Parents, Form{&parent.Definition, plan.Target})
-			}
+		if form, followed := c.parentForm(parents[i].Listing, &parents[i].Definition); followed {
+			c.job.Parents = append(c.job.Parents, form)
 		}
 	}
 }
@@ -151,7 +148,7 @@ func (c *consequence) alter(table *Table, revised *lcr.RevisedTable) error {
 		return c.outdate(table, c.at.Next(), "its rules now give other rows")
 	}
 	table.Incoming, table.plan, table.Rules = Form{&revised.Definition, plan.Target}, plan, c.Rules.Digest(table.Listing)
-	if !alike(table.Form, table.Incoming) {
+	if !lcr.Alike(table.Form, table.Incoming) {
 		c.job.Alter = append(c.job.Alter, Alteration{table, backfills})
 	}
 	if leaving {
@@ -199,7 +196,7 @@ func (c *consequence) relist(listing lcr.Listing, inventoried bool) error {
 		return c.deviate(table, listing.Since, listing.Reason)
 	case c.Rules.Digest(table.Listing) != table.Rules:
 		return c.outdate(table, c.at.Next(), "other rules now apply to it")
-	case table.Tablespace != known.Tablespace || !alike(table.Past, known.Past):
+	case table.Tablespace != known.Tablespace || !lcr.Alike(table.Past, known.Past):
 		table.Name, table.Parents = known.Name, known.Parents
 		c.save = append(c.save, table)
 	}
@@ -284,5 +281,5 @@ func sameButForIdentity(a, b *lcr.Table) bool {
 		}
 		return t
 	}
-	return alike(plain(*a), plain(*b))
+	return lcr.Alike(plain(*a), plain(*b))
 }

@@ -17,10 +17,15 @@ func (c *consequence) outcome() amendment {
 	return amendment{save: c.save, forget: slices.Concat(c.forget, c.leave, c.job.Drop)}
 }
 
-// afterwards returns the tables that the target will have if it does the whole job.
-func (c *consequence) afterwards() (streaming, stale []*Table) {
+func (c *consequence) nextRoster() roster {
 	next := c.roster.clone()
 	next.amend(c.outcome())
+	return next
+}
+
+// afterwards returns the tables that the target will have if it does the whole job.
+func (c *consequence) afterwards() (streaming, stale []*Table) {
+	next := c.nextRoster()
 	next.amend(amendment{save: c.job.Create})
 	return next.streaming(), next.where(func(t *Table) bool { return t.Phase != Streaming && t.Filled && t.Shape != nil })
 }

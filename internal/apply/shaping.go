@@ -28,13 +28,22 @@ func (c *consequence) planFor(listing lcr.Listing, definition *lcr.Table) (plan 
 	return plan, ""
 }
 
-// chooseChildless passes over a partitioned table that the rules do not fit, as reviseParents does.
+// parentForm passes over a partitioned table that the rules do not fit: its partitions' loads say why.
+func (r *Route) parentForm(listing lcr.Listing, definition *lcr.Table) (form Form, followed bool) {
+	if r.Method == DataOnly || listing.Removed || !r.Tables.Matches(listing) {
+		return form, false
+	}
+	plan, err := r.Rules.Plan(listing, definition, r.Topics.Site)
+	if err != nil {
+		return form, false
+	}
+	return Form{definition, plan.Target}, true
+}
+
 func (r *Route) chooseChildless(definitions []lcr.Table) (chosen []Form) {
 	for _, definition := range definitions {
-		if listing := lcr.ListingOf(&definition); r.Method != DataOnly && r.Tables.Matches(listing) {
-			if plan, err := r.Rules.Plan(listing, &definition, r.Topics.Site); err == nil {
-				chosen = append(chosen, Form{&definition, plan.Target})
-			}
+		if form, followed := r.parentForm(lcr.ListingOf(&definition), &definition); followed {
+			chosen = append(chosen, form)
 		}
 	}
 	return chosen
@@ -58,10 +67,8 @@ func (c *consequence) checkNames() error {
 	if !slices.ContainsFunc(c.save, named) {
 		return nil
 	}
-	afterwards := c.roster.clone()
-	afterwards.amend(c.outcome())
 	var listings []lcr.Listing
-	for _, table := range afterwards.where(func(*Table) bool { return true }) {
+	for _, table := range c.nextRoster().where(func(*Table) bool { return true }) {
 		listings = append(listings, table.Listing)
 	}
 	if err := c.Rules.CheckNames(listings); err != nil {

@@ -1,9 +1,6 @@
 package apply
 
 import (
-	"bytes"
-	"encoding/json"
-
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/rules"
@@ -70,14 +67,7 @@ func (t *Table) relisted(listing lcr.Listing) *Table {
 
 // takes reports whether the table is already as a revision leaves it.
 func (t *Table) takes(revised *lcr.RevisedTable) bool {
-	return revised.Rows == lcr.RowsKept && alike(t.Definition, &revised.Definition)
+	return revised.Rows == lcr.RowsKept && lcr.Alike(t.Definition, &revised.Definition)
 }
 
 func (t *Table) follows() bool { return t.Phase == CatchingUp || t.Phase == Streaming }
-
-// alike compares records by their JSON, in which an empty list and a missing one are the same.
-func alike[T any](a, b T) bool {
-	first, _ := json.Marshal(a) // Records always encode.
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
-}

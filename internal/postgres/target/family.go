@@ -66,7 +66,7 @@ func (f *family) store(ctx context.Context, change *ddl.Change) error {
 	if err := f.saveKeptColumns(ctx, change.Table, change.Kept); err != nil || change.Next.PartitionKey == "" {
 		return err
 	}
-	if err := f.saveParent(ctx, change.Reached, change.Created); err != nil || alike(change.Reached, change.Next) {
+	if err := f.saveParent(ctx, change.Reached, change.Created); err != nil || lcr.Alike(change.Reached, change.Next) {
 		return err
 	}
 	return f.postpone(ctx, f.parents[slices.IndexFunc(f.parents, func(form apply.Form) bool { return form.Shape == change.Next })])

@@ -1,9 +1,7 @@
 package target
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,13 +33,6 @@ func parentsOf(form apply.Form) (parents []apply.Form) {
 		parents = append(parents, apply.Form{Definition: at(form.Definition, i), Shape: at(form.Shape, i)})
 	}
 	return parents
-}
-
-// alike compares definitions by their JSON, in which an empty list and a missing one are the same.
-func alike(a, b *lcr.Table) bool {
-	first, _ := json.Marshal(a) // Definitions always encode.
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
 }
 
 func (w *writer) readParent(ctx context.Context, id lcr.TableID) (p parent, err error) {
@@ -128,7 +119,7 @@ func (e *estate) catchUpParents(ctx context.Context, form apply.Form) error {
 		return err
 	}
 	root, err := e.readParent(ctx, parents[0].Shape.ID)
-	if err != nil || root.Relation == 0 || alike(root.Shape, parents[0].Shape) {
+	if err != nil || root.Relation == 0 || lcr.Alike(root.Shape, parents[0].Shape) {
 		return err
 	}
 	current, stale, err := e.rowsUnder(ctx, root.Relation)

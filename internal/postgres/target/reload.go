@@ -68,7 +68,7 @@ const isEntangled = `
 
 // queueIfEntangled has reloads take turns if they may lift the same view, routine or inheritance.
 func (w *writer) queueIfEntangled(ctx context.Context, table *apply.Table, relation ddl.OID) error {
-	if alike(table.Shape, table.Incoming.Shape) {
+	if lcr.Alike(table.Shape, table.Incoming.Shape) {
 		return nil
 	}
 	var entangled bool
@@ -118,7 +118,7 @@ func (r *reloading) try(ctx context.Context, f *family) error {
 		old, next = r.table.Shape, r.table.Incoming.Shape
 	}
 	filled := false
-	if !alike(old, next) {
+	if !lcr.Alike(old, next) {
 		var err error
 		fill := func(ctx context.Context) error { return r.write(ctx, r.fill) }
 		if filled, err = f.alter(ctx, ddl.Job{Reload: true, Clear: r.clear, Fill: fill}); err != nil {

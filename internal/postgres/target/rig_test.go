@@ -227,7 +227,7 @@ func (r *rig) job() *apply.Revising {
 		now, table := r.seen[id], r.tables[id]
 		form, kept := apply.Form{Definition: now.definition, Shape: now.definition}, now.file == before[id].file
 		switch {
-		case kept && alike(now.definition, before[id].definition):
+		case kept && lcr.Alike(now.definition, before[id].definition):
 		case now.definition.PartitionKey != "":
 			job.Parents = append(job.Parents, form)
 		case table == nil:
