@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -23,28 +24,39 @@ var quickStartJVM = []string{"-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLeve
 type KafkaOptions struct {
 	// Settings override the broker's properties.
 	Settings map[string]string
+	// Listeners are added to a single node's plain one, each as NAME://host:port.
+	Listeners []string
 	// JVMFlags replace the default ones, which favour a quick start over throughput.
 	JVMFlags []string
 }
 
-// Kafka is a throwaway single-node Apache Kafka that creates no topic unasked.
-// Start, Crash and Close must not overlap.
+// Kafka is a throwaway node of Apache Kafka, both broker and controller, that creates no topic unasked.
+// Start, Stop, Crash and Close must not overlap.
 type Kafka struct {
-	java     string
-	jvmFlags []string
-	jars     string
-	dir      string
-	port     int
-	broker   *Process
+	java           string
+	jvmFlags       []string
+	jars           string
+	dir            string
+	id             int32
+	port           int
+	controllerPort int
+	broker         *Process
 }
 
-// StartKafka formats a cluster and returns once it serves clients. ctx bounds only the start.
+// StartKafka formats a cluster of one node and returns once it serves clients. ctx bounds only the start.
 func StartKafka(ctx context.Context, options KafkaOptions) (*Kafka, error) {
-	k := &Kafka{jvmFlags: options.JVMFlags}
+	cluster, err := startCluster(ctx, 1, options)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Nodes[0], nil
+}
+
+func newKafka(id int32, jvmFlags []string) (k *Kafka, err error) {
+	k = &Kafka{id: id, jvmFlags: jvmFlags}
 	if k.jvmFlags == nil {
 		k.jvmFlags = quickStartJVM
 	}
-	var err error
 	if k.jars, err = FindInstalled("kafka"); err != nil {
 		return nil, err
 	}
@@ -54,58 +66,53 @@ func StartKafka(ctx context.Context, options KafkaOptions) (*Kafka, error) {
 	if k.port, err = FreePort(); err != nil {
 		return nil, err
 	}
-	if k.dir, err = makeServerDir("kafka"); err != nil {
+	if k.controllerPort, err = FreePort(); err != nil {
 		return nil, err
 	}
-	if err = k.configure(options.Settings); err == nil {
-		err = k.format(ctx)
-	}
-	if err == nil {
-		err = k.Start(ctx)
-	}
-	if err != nil {
-		k.Close()
-		return nil, fmt.Errorf("start Kafka: %w", err)
-	}
-	return k, nil
+	k.dir, err = makeServerDir("kafka")
+	return k, err
 }
 
-func (k *Kafka) configure(overrides map[string]string) error {
-	controllerPort, err := FreePort()
-	if err != nil {
-		return err
+func (k *Kafka) configure(nodes []*Kafka, options KafkaOptions) error {
+	var voters []string
+	for _, node := range nodes {
+		voters = append(voters, fmt.Sprintf("%d@%s", node.id, address(node.controllerPort)))
 	}
+	replicas, inSync := strconv.Itoa(len(nodes)), strconv.Itoa(len(nodes)/2+1)
+	listeners := []string{"PLAINTEXT://" + address(k.port), "CONTROLLER://" + address(k.controllerPort)}
 	settings := map[string]string{
 		"process.roles":             "broker,controller",
-		"node.id":                   "1",
-		"controller.quorum.voters":  "1@" + address(controllerPort),
+		"node.id":                   strconv.Itoa(int(k.id)),
+		"controller.quorum.voters":  strings.Join(voters, ","),
 		"controller.listener.names": "CONTROLLER",
-		"listeners":                 "PLAINTEXT://" + address(k.port) + ",CONTROLLER://" + address(controllerPort),
+		"listeners":                 strings.Join(append(listeners, options.Listeners...), ","),
 		"log.dirs":                  filepath.Join(k.dir, "data"),
 		"auto.create.topics.enable": "false",
 
-		"offsets.topic.replication.factor":         "1",
+		"default.replication.factor":               replicas,
+		"min.insync.replicas":                      inSync,
+		"offsets.topic.replication.factor":         replicas,
 		"offsets.topic.num.partitions":             "1",
-		"transaction.state.log.replication.factor": "1",
-		"transaction.state.log.min.isr":            "1",
+		"transaction.state.log.replication.factor": replicas,
+		"transaction.state.log.min.isr":            inSync,
 		"transaction.state.log.num.partitions":     "1",
 		"group.initial.rebalance.delay.ms":         "0",
+		"log.cleaner.dedupe.buffer.size":           "4194304",
 
 		// After a crash the broker waits for its old session to expire: 9 s by default.
 		"broker.session.timeout.ms":    "3000",
 		"broker.heartbeat.interval.ms": "250",
 	}
-	maps.Copy(settings, overrides)
+	maps.Copy(settings, options.Settings)
 	return os.WriteFile(k.propertiesFile(), JavaProperties(settings), 0o600)
 }
 
-func (k *Kafka) format(ctx context.Context) error {
-	clusterID := rand.Text()[:21] + "A" // 16 bytes in base64
+func (k *Kafka) format(ctx context.Context, clusterID string) error {
 	return run(exec.CommandContext(ctx, k.java,
 		k.javaArgs(quickStartJVM, "kafka.tools.StorageTool", "format", "-t", clusterID, "-c", k.propertiesFile())...))
 }
 
-// Start runs the broker again after Crash, on the same port and data.
+// Start runs the broker again after Stop or Crash, on the same port and data.
 func (k *Kafka) Start(ctx context.Context) error {
 	if k.broker.running() {
 		return errors.New("the Kafka broker is already running")
@@ -128,7 +135,7 @@ func (k *Kafka) serving(ctx context.Context) error {
 	}
 	defer client.Close()
 	brokers, err := kadm.NewClient(client).ListBrokers(ctx)
-	if err == nil && len(brokers) == 0 {
+	if err == nil && !slices.Contains(brokers.NodeIDs(), k.id) {
 		return errors.New("the broker has not registered")
 	}
 	return err
@@ -139,6 +146,22 @@ func (k *Kafka) Brokers() []string { return []string{address(k.port)} }
 
 // Crash kills the broker with SIGKILL.
 func (k *Kafka) Crash() { k.broker.Kill() }
+
+// Stop shuts the broker down in order, so that it hands its partitions over first.
+func (k *Kafka) Stop() error {
+	const endedBySIGTERM = 128 + 15 // how a JVM exits after its shutdown hooks
+	var exit *exec.ExitError
+	if err := k.broker.Terminate(); !errors.As(err, &exit) || exit.ExitCode() != endedBySIGTERM {
+		return err
+	}
+	return nil
+}
+
+// Freeze suspends the broker, with its connections open, until Thaw.
+func (k *Kafka) Freeze() error { return k.broker.Freeze() }
+
+// Thaw lets a frozen broker go on.
+func (k *Kafka) Thaw() error { return k.broker.Thaw() }
 
 // Close stops the broker and deletes its files.
 func (k *Kafka) Close() {
