@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/rules"
@@ -91,6 +92,7 @@ func (r *Route) attempt(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	defer monitor.Of(ctx).Working()()
 	defer func() {
 		if retry.IsFinal(err) {
 			lease.Close(err)

@@ -19,9 +19,13 @@ type mender struct {
 }
 
 type settlement struct {
-	table lcr.Name
-	kind  Kind
-	how   string
+	setback
+	name lcr.Name // on the target
+}
+
+var settledHow = map[fate]string{
+	fateHandled:     "the error handler settled changes that did not fit",
+	fateOverwritten: "overwrote rows that did not fit",
 }
 
 // inOrder writes changes, whose fold is nets unless that is nil. It stops with a *misfit at one that cannot be settled.
@@ -71,7 +75,7 @@ func (m *mender) settle(ctx context.Context, change *fold.Change, rejection *Rej
 		err := m.session.Handle(ctx, change, rejection)
 		failure, failed := errors.AsType[*Rejection](err)
 		if !failed {
-			m.count(change, kind, "the error handler settled changes that did not fit")
+			m.count(change, kind, fateHandled)
 			return err
 		}
 		rejection = rejection.adding("its error handler failed: " + failure.Error())
@@ -89,7 +93,7 @@ func (m *mender) settle(ctx context.Context, change *fold.Change, rejection *Rej
 	} else if refused {
 		return &misfit{change: *change, rejection: last}
 	}
-	m.count(change, kind, "overwrote rows that did not fit")
+	m.count(change, kind, fateOverwritten)
 	return err
 }
 
@@ -140,18 +144,19 @@ func restated(change *fold.Change) (row lcr.Row) {
 	return row
 }
 
-func (m *mender) count(change *fold.Change, kind Kind, how string) {
+func (m *mender) count(change *fold.Change, kind Kind, how fate) {
 	if m.settled == nil {
 		m.settled = map[settlement]int{}
 	}
-	m.settled[settlement{change.Table.Name, kind, how}]++
+	m.settled[settlement{setback{change.Table.ID, kind, how}, change.Table.Name}]++
 }
 
-func (m *mender) report(ctx context.Context) {
-	for s, count := range m.settled {
-		zerolog.Ctx(ctx).Warn().Stringer("table", s.table).Str("kind", string(s.kind)).Int("count", count).Msg(s.how)
+func (w *runWriter) report(ctx context.Context) {
+	for s, count := range w.settled {
+		zerolog.Ctx(ctx).Warn().Stringer("table", s.name).Str("kind", string(s.kind)).Int("count", count).Msg(settledHow[s.fate])
+		w.score.addErrors(s.setback, int64(count))
 	}
-	clear(m.settled)
+	clear(w.settled)
 }
 
 // Replay writes a parked transaction, whose changes next gives in parts and then nil.

@@ -93,7 +93,7 @@ func (s *sorting) recall() {
 	}
 	for key, reason := range s.policy.doomed.Range {
 		if d := key.(doom); s.tables[d.table] != nil && !last.Before(d.commit) {
-			s.decided[d.commit] = Parcel{Reason: reason.(Reason)}
+			s.decided[d.commit] = Parcel{Reason: reason.(Reason), culprit: d.table}
 			s.policy.doomed.Delete(key)
 		}
 	}
@@ -223,9 +223,11 @@ func (s *sorting) park(ctx context.Context) error {
 		}
 	}
 	for _, p := range s.parcels {
+		s.score.addRows(p.Changes, -1) // write adds the whole run.
 		if p.Earlier > 0 {
 			continue
 		}
+		s.score.addErrors(setback{p.culprit, p.Kind, fateParked}, 1)
 		event := zerolog.Ctx(ctx).Warn
 		if p.Kind == Behind {
 			event = zerolog.Ctx(ctx).Debug

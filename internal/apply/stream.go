@@ -175,7 +175,9 @@ func (s *stream) flush(ctx context.Context) error {
 	go func() {
 		err := s.writer.write(ctx, next, nets)
 		if err == nil && next.end != nil {
-			err = s.commit(ctx, next)
+			if err = s.commit(ctx, next); err == nil {
+				s.writer.committed(ctx)
+			}
 		}
 		written <- err
 	}()

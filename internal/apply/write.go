@@ -61,6 +61,9 @@ type Resolver interface {
 type runWriter struct {
 	mender
 	tables map[lcr.TableID]*Table
+	// names outlive tables, since a transaction may drop a table that it has written.
+	names map[lcr.TableID]lcr.Name
+	score score
 
 	begun bool
 	// occupied are the tables that may have parked changes. No other stream parks any of theirs.
@@ -71,11 +74,12 @@ type runWriter struct {
 }
 
 func newRunWriter(policy *Policy, session Session) *runWriter {
-	return &runWriter{mender: mender{policy: policy, session: session}, tables: map[lcr.TableID]*Table{}}
+	return &runWriter{mender: mender{policy: policy, session: session}, tables: map[lcr.TableID]*Table{}, names: map[lcr.TableID]lcr.Name{}}
 }
 
 func (w *runWriter) include(table *Table, shape *fold.Table) {
 	w.policy.Govern(shape, table.Listing)
+	w.names[table.ID] = table.Name
 	if w.tables[table.ID] = table; !w.begun {
 		w.occupied = append(w.occupied, table.ID)
 	}
@@ -104,7 +108,9 @@ func (w *runWriter) write(ctx context.Context, r run, nets []fold.Net) error {
 	}
 	if unfit, ok := errors.AsType[*misfit](err); ok {
 		unfit.source = w.tables[unfit.change.Table.ID].Name
+		w.publishErrors(ctx, setback{unfit.change.Table.ID, unfit.rejection.Kind, fateRefused}, 1)
 	} else if err == nil {
+		w.score.addRows(r.changes, 1)
 		w.report(ctx)
 	}
 	return err

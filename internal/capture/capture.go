@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/rules"
@@ -124,6 +125,7 @@ func (c *Capture) attempt(ctx context.Context) error {
 		return err
 	}
 	zerolog.Ctx(ctx).Info().Stringer("lsn", origin.Start).Msg("capturing")
+	defer monitor.Of(ctx).Working()()
 
 	group, ctx := errgroup.WithContext(ctx)
 	out := newWriter(ctx, topics, origin)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/trail"
 )
@@ -79,6 +80,7 @@ func (w *writer) cut(backlog bool) {
 	acknowledged, _ := w.progress.state()
 	batch, to := w.Cut(acknowledged, backlog)
 	w.lastCut, w.promised = time.Now(), backlog
+	monitor.Of(w.ctx).Count(monitor.CapturedBytes, int64(len(batch)))
 	w.topics.Append(w.ctx, batch, func(err error) { w.progress.answered(to, err) })
 }
 

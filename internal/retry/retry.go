@@ -13,6 +13,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/rs/zerolog"
+
+	"github.com/millrace-db/millrace/internal/monitor"
 )
 
 const (
@@ -66,6 +68,7 @@ func Loop(ctx context.Context, attempt func(context.Context) error) error {
 		if time.Since(began) > recoveredAfter {
 			pauses.Reset()
 		}
+		monitor.Of(ctx).Count(monitor.Retries, 1)
 		pause := pauses.NextBackOff()
 		zerolog.Ctx(ctx).Warn().Err(err).Stringer("in", pause.Round(time.Millisecond)).Msg("trying again")
 		if Sleep(ctx, pause) != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/progress"
 	"github.com/millrace-db/millrace/internal/rules"
 	"github.com/millrace-db/millrace/internal/trail"
@@ -165,6 +166,7 @@ func (c *chunker) send() {
 	counted := min(int64(len(c.data)), c.expected)
 	c.expected -= counted
 	c.copy.bar.Add(counted, chunk.Rows)
+	monitor.Of(c.ctx).Count(monitor.SnapshotRows, chunk.Rows, c.copy.table.Name.String())
 	c.copy.pending.Add(1)
 	c.topics.AddChunk(c.ctx, chunk, c.copy.settle)
 	c.data = lcr.Recycle(c.data)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/loads"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/progress"
 	"github.com/millrace-db/millrace/internal/retry"
@@ -87,6 +88,7 @@ func (s *Snapshot) Serve(ctx context.Context) error {
 		}
 		defer requests.Close()
 		zerolog.Ctx(ctx).Info().Msg("waiting for requests")
+		defer monitor.Of(ctx).StandingBy()()
 		for {
 			record, err := requests.Next(ctx)
 			if err != nil {
@@ -150,6 +152,7 @@ func (s *Snapshot) inTurn(ctx context.Context, topics *trail.Topics, work func(*
 		return err
 	}
 	defer turn.Close()
+	defer monitor.Of(ctx).Working()()
 	r := &round{turn: turn, topics: topics, console: s.Console, veil: s.Veil, ledger: new(loads.Ledger)}
 	markers, err := topics.ReadMarkers(ctx, r.ledger.Add)
 	if err != nil {

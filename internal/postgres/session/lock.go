@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/zeebo/xxh3"
 
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
@@ -22,6 +23,7 @@ func LockKey(parts ...string) int64 {
 // AwaitLock takes an advisory lock for the life of conn, and logs waiting if that takes over a second.
 // It polls, because a statement that waited would hold a snapshot and keep vacuum from its work.
 func AwaitLock(ctx context.Context, conn *pgx.Conn, key int64, waiting string) error {
+	defer monitor.Of(ctx).StandingBy()()
 	tries := 0
 	return retry.Until(ctx, lockPoll, func() (taken bool, err error) {
 		if tries++; tries == int(time.Second/lockPoll) {

@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/capture"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -72,6 +73,7 @@ func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
 }
 
 func (l *log) takeSlot(ctx context.Context, s *Source, conn *pgx.Conn) error {
+	defer monitor.Of(ctx).StandingBy()()
 	waits := 0
 	return retry.Until(ctx, slotPoll, func() (bool, error) {
 		slot, err := s.Publisher.Slot(ctx, conn)

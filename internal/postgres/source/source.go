@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/capture"
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
@@ -87,6 +88,7 @@ func (s *Source) watch(ctx context.Context) error {
 				reported = err.Error()
 				zerolog.Ctx(ctx).Error().Err(err).Msg("some tables are not being replicated")
 			}
+			monitor.Of(ctx).Set(monitor.Unpublished, monitor.One(reported != ""))
 			pause = min(max(100*time.Since(began), shortestWatch), longestWatch)
 		}
 		return nil
