@@ -56,10 +56,12 @@ func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, read []
 func (f *filling) provide(ctx context.Context, intakes []*intake) error {
 	f.read = f.load.Chunks
 	err := f.commit(ctx, func(session Session) error {
-		if err := session.Remember(ctx, &f.load.Furniture, f.load.LSN); err != nil {
-			return err
-		}
-		return session.ExpectChildless(ctx, f.chooseChildless(f.load.Furniture.Childless), f.load.LSN)
+		return onDatabase(session, func(database Database) error {
+			if err := database.Remember(ctx, &f.load.Furniture, f.load.LSN); err != nil {
+				return err
+			}
+			return database.ExpectChildless(ctx, f.chooseChildless(f.load.Furniture.Childless), f.load.LSN)
+		})
 	})
 	for _, in := range intakes {
 		if err == nil {
@@ -210,7 +212,7 @@ func (f *filling) finish(ctx context.Context, in *intake) error {
 		return err
 	}
 	indexing, indexCtx := errgroup.WithContext(ctx)
-	for _, step := range f.Target.Indexing(in.Table) {
+	for _, step := range f.indexing(in.Table) {
 		indexing.Go(func() error { return f.pool.run(indexCtx, step) })
 	}
 	if err := indexing.Wait(); err != nil {

@@ -27,7 +27,7 @@ func (t *tenure) load(ctx context.Context, tables []*Table) error {
 		if len(tables) == 0 {
 			break
 		}
-		if load, served := choose(&m.Ledger, tables); load != nil {
+		if load, served := t.choose(&m.Ledger, tables); load != nil {
 			err = t.take(ctx, m, load, served)
 			m.askedAt = time.Time{}
 			continue
@@ -42,9 +42,30 @@ func (t *tenure) load(ctx context.Context, tables []*Table) error {
 }
 
 // choose returns a load that serves some of tables, with those tables.
-func choose(ledger *loads.Ledger, tables []*Table) (chosen *loads.Load, served []*Table) {
+func (t *tenure) choose(ledger *loads.Ledger, tables []*Table) (chosen *loads.Load, served []*Table) {
+	if _, ok := t.admin.(Journal); ok {
+		return chooseFinished(ledger, tables)
+	}
 	for _, table := range tables {
 		if load := ledger.Serving(table.need()); load != nil && (chosen == nil || load == chosen) && !awaitsRowType(ledger, table, tables) {
+			chosen, served = load, append(served, table)
+		}
+	}
+	return chosen, served
+}
+
+// chooseFinished is choose for a target that cannot take rows back. A table stays with the load that it has begun.
+// Until a load is through with all its tables it is not chosen, since each choice reads its chunks from the start.
+func chooseFinished(ledger *loads.Ledger, tables []*Table) (chosen *loads.Load, served []*Table) {
+	for _, table := range tables {
+		load := ledger.Serving(table.need())
+		if begun := ledger.FinishedAt(table.need(), table.LoadedAt); begun != nil && table.Phase == Loading {
+			load = begun
+		}
+		if load != nil && (chosen == nil || load == chosen) {
+			if !table.Bare && load.Ends[table.ID] == nil {
+				return nil, nil
+			}
 			chosen, served = load, append(served, table)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 // mender writes changes, and settles those that do not fit by an error handler or by overwriting.
 type mender struct {
 	policy  *Policy
-	session Session
+	session Database
 	settled map[settlement]int // since the last report
 }
 
@@ -161,7 +161,7 @@ func (w *runWriter) report(ctx context.Context) {
 
 // Replay writes a parked transaction, whose changes next gives in parts and then nil.
 // If one does not fit, nothing is written, and the Reason says why.
-func (p *Policy) Replay(ctx context.Context, session Session, next func() ([]fold.Change, error)) (*Reason, error) {
+func (p *Policy) Replay(ctx context.Context, session Database, next func() ([]fold.Change, error)) (*Reason, error) {
 	m := mender{policy: p, session: session}
 	err := session.Atomically(ctx, func() error {
 		for {

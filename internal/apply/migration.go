@@ -64,9 +64,10 @@ func (m *migrator) carryOut(c *consequence, revision *lcr.Revision, failure erro
 	if err := m.forget(slices.Concat(c.undo, c.forget)); err != nil {
 		return err
 	}
-	if revision != nil {
+	database, isDatabase := m.session.(Database)
+	if revision != nil && isDatabase {
 		m.furnish = true
-		changed, err := m.session.ReviseObjects(m.ctx, revision, c.at, m.furnishing(m.roster.streaming()))
+		changed, err := database.ReviseObjects(m.ctx, revision, c.at, m.furnishing(m.roster.streaming()))
 		if err == nil && changed != nil {
 			err = c.permit("the " + changed.String() + " was created, changed or dropped")
 		}
@@ -80,8 +81,8 @@ func (m *migrator) carryOut(c *consequence, revision *lcr.Revision, failure erro
 	if err := m.forget(c.leave); err != nil {
 		return err
 	}
-	if len(c.job.Drop)+len(c.leave) > 0 {
-		if _, err := m.session.Prune(m.ctx, nil); err != nil {
+	if len(c.job.Drop)+len(c.leave) > 0 && isDatabase {
+		if _, err := database.Prune(m.ctx, nil); err != nil {
 			return err
 		}
 	}
@@ -106,8 +107,8 @@ func (m *migrator) spareParked(c *consequence) error {
 	if len(reshaped) == 0 {
 		return nil
 	}
-	occupied, err := m.session.Occupied(m.ctx, reshaped)
-	for _, id := range occupied {
+	parked, err := occupied(m.ctx, m.session, reshaped...)
+	for _, id := range parked {
 		if err == nil {
 			err = c.giveUp(id, "it has parked changes of its former shape")
 		}
@@ -137,11 +138,12 @@ func (m *migrator) runJob(c *consequence) (refused []Refusal, err error) {
 	if c.query == nil {
 		return m.session.ReviseTables(m.ctx, &c.job)
 	}
-	err = m.session.Atomically(m.ctx, func() error {
+	database := m.session.(Database) // No other route runs queries.
+	err = database.Atomically(m.ctx, func() error {
 		if refused, err = m.session.ReviseTables(m.ctx, &c.job); err != nil || len(refused) > 0 {
 			return err
 		}
-		return m.session.Derive(m.ctx, c.job.Create[0], c.query, m.roster.streaming())
+		return database.Derive(m.ctx, c.job.Create[0], c.query, m.roster.streaming())
 	})
 	return refused, err
 }
@@ -152,7 +154,7 @@ func (m *migrator) ended(reach func()) error {
 		return err
 	}
 	if m.furnish {
-		if err := m.session.Furnish(m.ctx, m.furnishing(m.roster.streaming())); err != nil {
+		if err := m.session.(Database).Furnish(m.ctx, m.furnishing(m.roster.streaming())); err != nil {
 			return err
 		}
 	}

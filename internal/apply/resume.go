@@ -101,8 +101,10 @@ func (t *tenure) takeInventory(ctx context.Context, floor offsets.LSN) error {
 	var kinship Kinship
 	if len(t.roster.streaming()) == 0 {
 		if progress.Source != inventory.Source {
-			if kinship, err = t.admin.Kinship(ctx, inventory); err != nil {
-				return err
+			if database, ok := t.admin.(Database); ok {
+				if kinship, err = database.Kinship(ctx, inventory); err != nil {
+					return err
+				}
 			}
 			if kinship.Same {
 				return retry.Stopf("the target is the source's own database: give the route another target")
@@ -151,7 +153,7 @@ func (t *tenure) assume(ctx context.Context, pieces []lcr.Piece, lsn offsets.LSN
 	if len(pieces) == 0 {
 		return nil
 	}
-	return t.admin.Remember(ctx, &lcr.Furniture{Pieces: pieces}, lsn)
+	return onDatabase(t.admin, func(database Database) error { return database.Remember(ctx, &lcr.Furniture{Pieces: pieces}, lsn) })
 }
 
 // adopt takes the user's word that table is as the source's was at lsn.
@@ -239,7 +241,7 @@ func (t *tenure) switchRules(ctx context.Context, table *Table, digest string) e
 		return retry.Stopf("the rules now give table %s another shape, and `instantiate: objects` keeps its rows: run `millrace instantiate %[1]s` "+
 			"to replace them, or alter the table yourself and run `millrace instantiate --at %s %[1]s`", table.Name, t.position(table))
 	}
-	if parked, err := t.admin.Occupied(ctx, []lcr.TableID{table.ID}); err != nil {
+	if parked, err := occupied(ctx, t.admin, table.ID); err != nil {
 		return err
 	} else if len(parked) > 0 {
 		return retry.Stopf("table %s has changes that were parked under its former rules: retry or discard them with `millrace errors`", table.Name)

@@ -181,7 +181,10 @@ func (g *gatherer) addChange(change *lcr.Change, transaction *lcr.Transaction) e
 	if keep {
 		g.gathered++
 		g.cost += changeCost + valueCost*len(b.shape.Written)
-		g.pending.changes = append(g.pending.changes, fold.Change{Table: b.shape, Commit: transaction.LSN, Op: shaped.Op, Old: shaped.Old, New: shaped.New})
+		g.pending.changes = append(g.pending.changes, fold.Change{
+			Table: b.shape, Commit: transaction.LSN, Op: shaped.Op, Old: shaped.Old, New: shaped.New,
+			Place: change.Place, XID: transaction.XID, Time: transaction.Time,
+		})
 	}
 	return nil
 }

@@ -166,7 +166,7 @@ func (s *stream) receive(step trail.Step) error {
 
 func (s *stream) flush(ctx context.Context) error {
 	next := s.take()
-	nets := fold.Fold(next.changes)
+	nets := s.writer.fold(next.changes)
 	if err := s.awaitWrite(); err != nil {
 		return err
 	}

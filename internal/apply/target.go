@@ -11,12 +11,10 @@ import (
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
-// Target is a database as one route sees it.
+// Target is a database or a feed, as one route sees it.
 type Target interface {
 	// Acquire waits until no live process holds the route, and fences every earlier holder.
 	Acquire(ctx context.Context) (Lease, error)
-	// Indexing returns the steps that follow a table's rows. They may run side by side, each on any session.
-	Indexing(table *Table) []Step
 }
 
 // Lease is the sole right to write a route. Once it is lost, no Session opens,
@@ -30,21 +28,14 @@ type Lease interface {
 	Close(cause error)
 }
 
-// Session is one connection. Its first write opens a transaction; Close rolls an open one back.
+// Session is one connection: a Database or a Journal. Its first write opens a transaction; Close rolls an open one back.
 type Session interface {
-	Resolver
-	ObjectReviser
 	TableReviser
-	Deriver
 
 	State(ctx context.Context) (State, error)
-	// Kinship says what the target has in common with the source of an inventory.
-	Kinship(ctx context.Context, inventory *lcr.Inventory) (Kinship, error)
 	// Fulfil removes the orders up to that one.
 	Fulfil(ctx context.Context, order int64) error
 
-	// Write checks every statement's row count. A *Rejection leaves the transaction as it was before the call.
-	Write(ctx context.Context, nets []fold.Net) error
 	// Save stores the tables' states, without their definitions.
 	Save(ctx context.Context, tables ...*Table) error
 	// Forget removes a table's state. It undoes an unfinished load, and leaves a streaming table as it is.
@@ -62,6 +53,21 @@ type Session interface {
 	Copy(ctx context.Context, table *Table, chunk *lcr.Chunk) error
 	// Finish follows the steps of Indexing. It replaces a Filled table's rows and Form.
 	Finish(ctx context.Context, table *Table) error
+
+	Close()
+}
+
+// Database is a Session whose target holds rows, which can refuse a change, and other objects around them.
+type Database interface {
+	Session
+	Resolver
+	ObjectReviser
+	Deriver
+
+	// Kinship says what the target has in common with the source of an inventory.
+	Kinship(ctx context.Context, inventory *lcr.Inventory) (Kinship, error)
+	// Write checks every statement's row count. A *Rejection leaves the transaction as it was before the call.
+	Write(ctx context.Context, nets []fold.Net) error
 	// Link adds what ties the fresh tables to each other and to the rest of all.
 	Link(ctx context.Context, all, fresh []*Table) error
 	// Remember takes what a load brings beside its tables, as of its LSN. What is new waits for Furnish.
@@ -72,8 +78,6 @@ type Session interface {
 	Furnish(ctx context.Context, job Furnishing) error
 	// Advance sets sequences.
 	Advance(ctx context.Context, sequences []lcr.Sequence) error
-
-	Close()
 }
 
 // Furnishing says which objects beside its tables a route wants.

@@ -180,7 +180,7 @@ func (t *tenure) committer(session Session) func(context.Context, run) error {
 			progress.AsOf = time.UnixMicro(r.latest)
 		}
 		if len(r.sequences) > 0 {
-			if err := session.Advance(ctx, r.sequences); err != nil {
+			if err := onDatabase(session, func(database Database) error { return database.Advance(ctx, r.sequences) }); err != nil {
 				return err
 			}
 		}

@@ -166,10 +166,13 @@ func (t *tenure) join(ctx context.Context) error {
 		return t.sendBack(ctx, tables, err)
 	}
 	all := append(t.roster.streaming(), tables...)
-	if err := t.admin.Link(ctx, all, tables); err != nil {
-		return err
-	}
-	if err := t.admin.Furnish(ctx, t.furnishing(all)); err != nil {
+	err = onDatabase(t.admin, func(database Database) error {
+		if err := database.Link(ctx, all, tables); err != nil {
+			return err
+		}
+		return database.Furnish(ctx, t.furnishing(all))
+	})
+	if err != nil {
 		return err
 	}
 	t.withheld = 0

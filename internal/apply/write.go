@@ -38,7 +38,7 @@ func (p *Policy) Govern(table *fold.Table, listing lcr.Listing) {
 	table.Strict = p.OnError == onErrorQueue || p.OnError == onErrorOverwrite || table.Handling != Handling{}
 }
 
-// Resolver is what a Policy needs of a Session. All of it happens in the open transaction.
+// Resolver is what a Policy needs of a Database. All of it happens in the open transaction.
 type Resolver interface {
 	// Atomically undoes what work has written if it fails.
 	Atomically(ctx context.Context, work func() error) error
@@ -60,7 +60,8 @@ type Resolver interface {
 // runWriter writes one stream's runs.
 type runWriter struct {
 	mender
-	tables map[lcr.TableID]*Table
+	journal Journal // in place of the mender's session
+	tables  map[lcr.TableID]*Table
 	// names outlive tables, since a transaction may drop a table that it has written.
 	names map[lcr.TableID]lcr.Name
 	score score
@@ -74,7 +75,19 @@ type runWriter struct {
 }
 
 func newRunWriter(policy *Policy, session Session) *runWriter {
-	return &runWriter{mender: mender{policy: policy, session: session}, tables: map[lcr.TableID]*Table{}, names: map[lcr.TableID]lcr.Name{}}
+	w := &runWriter{mender: mender{policy: policy}, tables: map[lcr.TableID]*Table{}, names: map[lcr.TableID]lcr.Name{}}
+	if w.journal, _ = session.(Journal); w.journal == nil {
+		w.session = session.(Database)
+	}
+	return w
+}
+
+// fold returns the nets that write needs.
+func (w *runWriter) fold(changes []fold.Change) []fold.Net {
+	if w.journal != nil {
+		return nil
+	}
+	return fold.Fold(changes)
 }
 
 func (w *runWriter) include(table *Table, shape *fold.Table) {
@@ -87,6 +100,10 @@ func (w *runWriter) include(table *Table, shape *fold.Table) {
 
 // write sends nets, the fold of the run's changes.
 func (w *runWriter) write(ctx context.Context, r run, nets []fold.Net) error {
+	if w.journal != nil {
+		w.score.addRows(r.changes, 1)
+		return w.journal.Append(ctx, r.changes)
+	}
 	if !w.begun {
 		anyParked, err := w.session.Prune(ctx, w.occupied)
 		if err != nil {

@@ -52,6 +52,10 @@ type Change struct {
 	Commit   offsets.LSN
 	Op       lcr.Op
 	Old, New lcr.Row
+
+	// Folding ignores these: its place in its transaction, and that one's id and commit time in microseconds.
+	Place, XID uint64
+	Time       int64
 }
 
 // After returns the row as an insert or update leaves it. A value is Unchanged only if the source did not send it.

@@ -118,6 +118,16 @@ func (l *Ledger) Finished(need lcr.Need) *lcr.End {
 	return nil
 }
 
+// FinishedAt returns the load taken at lsn if it meets need and has finished the table, or nil.
+func (l *Ledger) FinishedAt(need lcr.Need, lsn offsets.LSN) *Load {
+	for _, load := range l.loads {
+		if load.LSN == lsn && load.Ends[need.Table] != nil && load.suits(need) {
+			return load
+		}
+	}
+	return nil
+}
+
 // Met reports whether need takes no further work of snapshot.
 func (l *Ledger) Met(need lcr.Need) bool {
 	return l.Finished(need) != nil || need.Bare && l.Serving(need) != nil

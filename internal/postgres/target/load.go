@@ -236,7 +236,7 @@ func (w *writer) Copy(ctx context.Context, table *apply.Table, chunk *lcr.Chunk)
 	return checkCount(tag, int(chunk.Rows))
 }
 
-// Indexing implements apply.Target.
+// Indexing implements apply.Indexer.
 func (t *Target) Indexing(table *apply.Table) (steps []apply.Step) {
 	if !table.Created || table.Filled {
 		return nil

@@ -5,11 +5,18 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/fold"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-// writer is an apply.Session.
+// Apply asks for these at run time.
+var (
+	_ apply.Database = (*writer)(nil)
+	_ apply.Indexer  = (*Target)(nil)
+)
+
+// writer is an apply.Database.
 type writer struct {
 	*Target
 	conn     *pgx.Conn
