@@ -17,21 +17,18 @@ func Millrace() {
 		root.PersistentFlags().StringVar(&a.from, "from", "", "the source's `URL`; with --to, it replaces the file")
 		root.PersistentFlags().StringVar(&a.to, "to", "", "the target's `URL`")
 		root.AddCommand(a.run(), a.demo(), a.check(), a.prepare(), a.teardown(), a.status(), a.wait(), a.tail(), a.instantiate(), a.errors())
-		root.AddCommand(a.compare(), a.repair())
+		root.AddCommand(a.compare(), a.repair(), a.health())
 		return root
 	})
 }
 
 func (a *app) run() *cobra.Command {
-	return a.acting(&cobra.Command{
+	return a.serving(&cobra.Command{
 		Use:     "run",
 		Short:   "Run capture, snapshot and apply in one process",
 		Long:    "Run capture, snapshot and apply in one process. Without a kafka block it embeds a broker.",
 		Example: "  millrace run --from postgres://app@prod/shop --to postgres://app@replica/shop",
-	}, func(ctx context.Context, p *pipeline.Pipeline) error {
-		a.service = true
-		return p.Run(ctx)
-	})
+	}, func(ctx context.Context, p *pipeline.Pipeline) error { return p.Run(ctx) })
 }
 
 func (a *app) prepare() *cobra.Command {

@@ -11,9 +11,8 @@ import (
 
 // program makes one of the three programs, which runs for every site in a role or for the one that --site names.
 func (a *app) program(command *cobra.Command, role string, run func(*pipeline.Pipeline, context.Context, string) error) *cobra.Command {
-	a.service = true
 	site := command.Flags().String("site", "", "run only for the "+role+" of this `NAME`")
-	return a.acting(command, func(ctx context.Context, p *pipeline.Pipeline) error { return run(p, ctx, *site) })
+	return a.serving(command, func(ctx context.Context, p *pipeline.Pipeline) error { return run(p, ctx, *site) })
 }
 
 // Capture runs the capture program.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-db/millrace/internal/broker"
 	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/source"
 	"github.com/millrace-db/millrace/internal/postgres/target"
@@ -25,13 +26,14 @@ import (
 type Pipeline struct {
 	config  *config.Config
 	console *progress.Console
+	monitor *monitor.Monitor
 	cluster []kgo.Opt          // nil without a kafka block, until a broker is embedded or found
 	buffers map[string]*buffer // by source, while the broker is embedded
 }
 
 // New returns a pipeline that draws its progress bars on console.
 func New(c *config.Config, console *progress.Console) *Pipeline {
-	p := &Pipeline{config: c, console: console}
+	p := &Pipeline{config: c, console: console, monitor: newMonitor(c)}
 	if c.Kafka != nil {
 		p.cluster = []kgo.Opt{kgo.SeedBrokers(c.Kafka.Brokers...)}
 	}
@@ -86,19 +88,30 @@ var ErrReported = errors.New("see the errors above")
 
 // job is one loop, which runs until its context ends or it needs a person.
 type job struct {
-	key, value string // say whose log lines it writes
-	run        func(context.Context) error
+	monitor.Job
+	survey monitor.Survey
+	run    func(context.Context) error
+}
+
+// logger says whose lines a job writes.
+func (j job) logger(ctx context.Context) zerolog.Logger {
+	fields := zerolog.Ctx(ctx).With().Str("program", j.Program)
+	if j.Target == "" {
+		return fields.Str("site", j.Source).Logger()
+	}
+	return fields.Str("route", routeName(config.Route{From: j.Source, To: j.Target})).Logger()
 }
 
 // runAll runs jobs until each has ended. One that stops is logged at once, and the others carry on.
-func runAll(ctx context.Context, program string, jobs []job) error {
+func (p *Pipeline) runAll(ctx context.Context, jobs []job) error {
 	failures := make([]error, len(jobs))
 	var running sync.WaitGroup
 	for i, job := range jobs {
+		ctx := p.monitor.Start(job.logger(ctx).WithContext(ctx), job.Job, job.survey)
 		running.Go(func() {
-			log := zerolog.Ctx(ctx).With().Str("program", program).Str(job.key, job.value).Logger()
-			if err := job.run(log.WithContext(ctx)); err != nil {
-				log.Error().Err(err).Msg("stopped")
+			if err := job.run(ctx); err != nil {
+				monitor.Of(ctx).Stop()
+				zerolog.Ctx(ctx).Error().Err(err).Msg("stopped")
 				failures[i] = ErrReported
 			}
 		})

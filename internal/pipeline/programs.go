@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-db/millrace/internal/capture"
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/snapshot"
 )
 
@@ -34,14 +35,15 @@ func (p *Pipeline) forSources(ctx context.Context, program, only string, run fun
 	}
 	var jobs []job
 	for _, site := range sites {
-		jobs = append(jobs, job{"site", site, func(ctx context.Context) error {
+		name := monitor.Job{Program: program, Source: site}
+		jobs = append(jobs, job{name, p.surveySource(name), func(ctx context.Context) error {
 			if err := p.vetRules(ctx, p.routesFrom(site)...); err != nil {
 				return err
 			}
 			return run(ctx, site)
 		}})
 	}
-	return runAll(ctx, program, jobs)
+	return p.runAll(ctx, jobs)
 }
 
 // Capture follows the log of every source, or of only that one.
@@ -104,7 +106,7 @@ func (p *Pipeline) Apply(ctx context.Context, only string, until Point) error {
 		if !slices.Contains(sites, route.To) {
 			continue
 		}
-		jobs = append(jobs, job{"route", routeName(route), func(ctx context.Context) error {
+		jobs = append(jobs, job{applyJob(route), (&routeSurvey{Pipeline: p, route: route}).run, func(ctx context.Context) error {
 			if err := p.vetRules(ctx, route); err != nil {
 				return err
 			}
@@ -115,7 +117,7 @@ func (p *Pipeline) Apply(ctx context.Context, only string, until Point) error {
 	if until.lsn != nil && len(sources) > 1 {
 		return errors.New("an LSN means nothing to a second source: give --until a time, or choose a target with --site")
 	}
-	return runAll(ctx, "apply", jobs)
+	return p.runAll(ctx, jobs)
 }
 
 func (p *Pipeline) route(route config.Route) *apply.Route {
@@ -146,7 +148,7 @@ func (p *Pipeline) Run(ctx context.Context) error {
 			return err
 		}
 		defer embedded.Close()
-		p = &Pipeline{config: p.config, console: p.console, cluster: embedded.Options(), buffers: map[string]*buffer{}}
+		p = &Pipeline{config: p.config, console: p.console, monitor: p.monitor, cluster: embedded.Options(), buffers: map[string]*buffer{}}
 		for _, site := range p.config.Sources() {
 			buffer, address := newBuffer(p.routesFrom(site)), p.address(site)
 			p.buffers[site] = buffer

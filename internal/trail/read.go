@@ -21,6 +21,7 @@ type Record struct {
 	Size        int
 	First, Next int64 // the offsets of its first fragment, and after its last
 	Behind      bool  // its partition holds more already
+	Written     time.Time
 }
 
 // Reader reads partitions of one topic in order.
@@ -155,6 +156,6 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 		return Record{}, retry.Stopf("cannot read offset %d of topic %s, partition %d: %w; only Millrace may write to this topic, "+
 			"and no program may be older than the one that wrote it", raw.Offset, r.topic, raw.Partition, err)
 	}
-	record.Value = value
+	record.Value, record.Written = value, raw.Timestamp
 	return record, nil
 }

@@ -21,6 +21,7 @@ type Slot struct {
 	Confirmed         offsets.LSN // where the stream starts
 	Current           offsets.LSN // how far the server has flushed its log
 	RetainedBytes     int64       // of log that the slot holds back
+	HeadroomBytes     *int64      // of log that can still be written before the slot is lost; nil without a limit
 	Active            bool        // a process is reading it
 	Announced         bool        // event triggers put schema changes in its stream
 }
@@ -39,8 +40,8 @@ func (p Publisher) Slot(ctx context.Context, conn *pgx.Conn) (Slot, error) {
 	var confirmed, current string
 	err = conn.QueryRow(ctx, `
 		SELECT confirmed_flush_lsn::text, greatest(pg_current_wal_flush_lsn(), confirmed_flush_lsn)::text,
-			greatest(pg_current_wal_flush_lsn() - restart_lsn, 0)::bigint
-		FROM pg_replication_slots WHERE slot_name = $1`, slot.Name).Scan(&confirmed, &current, &slot.RetainedBytes)
+			greatest(pg_current_wal_flush_lsn() - restart_lsn, 0)::bigint, safe_wal_size
+		FROM pg_replication_slots WHERE slot_name = $1`, slot.Name).Scan(&confirmed, &current, &slot.RetainedBytes, &slot.HeadroomBytes)
 	if err != nil {
 		return Slot{}, fmt.Errorf("read slot %s: %w", slot.Name, err)
 	}

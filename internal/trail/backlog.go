@@ -1,0 +1,139 @@
+package trail
+
+import (
+	"context"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/offsets"
+)
+
+// Backlog is what the trail holds beyond a reader's position.
+type Backlog struct {
+	Bytes int64 // of the source's log
+	// AsOf is the last moment when the source is known to have had no more than the reader. It is zero if the trail cannot tell.
+	AsOf time.Time
+	// Oldest is when the first batch that the reader needs was written. It is zero if there is none.
+	Oldest time.Time
+	Lost   bool // something before that batch is gone
+}
+
+// Lookout measures one reader's backlog again and again. It remembers how far it has read,
+// because an idle source's heartbeats pile up behind a checkpoint that they do not move.
+type Lookout struct {
+	passed offsets.Checkpoint // no batch below its hint reaches beyond its position
+}
+
+// Measure returns the backlog of a reader at a checkpoint.
+func (l *Lookout) Measure(ctx context.Context, t *Topics, at offsets.Checkpoint) (backlog Backlog, err error) {
+	extent, err := t.TrailExtent(ctx)
+	if err != nil || extent.First == extent.End {
+		return backlog, err
+	}
+	from := extent.First
+	for _, known := range []offsets.Checkpoint{at, l.passed} {
+		if extent.Holds(known.Hint) && !at.At.Before(known.At) {
+			from = max(from, known.Hint.Offset)
+		}
+	}
+	// The last batch is read even if the reader has it, for its time.
+	err = t.scan(ctx, min(from, extent.End-1), extent.End, func(batch *lcr.Batch, record Record) bool {
+		backlog = backlogFrom(batch, record.Written, at.Cursor)
+		if backlog.Oldest.IsZero() {
+			l.passed = offsets.Checkpoint{Cursor: at.Cursor, Hint: extent.Bookmark(record.First)}
+		}
+		return backlog.Oldest.IsZero()
+	})
+	if err != nil || backlog.Oldest.IsZero() {
+		return backlog, err
+	}
+	last, err := t.LastBatch(ctx)
+	if last != nil {
+		backlog.Bytes = last.To.Commit.Since(at.At.Commit)
+	}
+	return backlog, err
+}
+
+// backlogFrom judges by the first batch that a reader needs or, if it needs none, by the trail's last.
+func backlogFrom(batch *lcr.Batch, written time.Time, reader offsets.Cursor) (backlog Backlog) {
+	verdict := reader.Judge(batch.Span)
+	if verdict != offsets.Repeated {
+		backlog.Bytes, backlog.Oldest, backlog.Lost = batch.To.Commit.Since(reader.At.Commit), written, verdict == offsets.Hole
+	}
+	if verdict == offsets.Hole || verdict == offsets.Early {
+		return backlog
+	}
+	for _, transaction := range batch.Transactions {
+		if !transaction.LSN.Before(reader.At.Commit) {
+			backlog.AsOf = time.UnixMicro(transaction.Time)
+			return backlog
+		}
+	}
+	// While capture is catching up, a new batch says nothing of the present.
+	if !batch.Backlog {
+		backlog.AsOf = written
+	}
+	return backlog
+}
+
+// scan gives each the batches between two offsets, until it returns false.
+func (t *Topics) scan(ctx context.Context, from, to int64, each func(*lcr.Batch, Record) bool) error {
+	reader, err := t.ReadTrail(from)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for reader.next[0] < to {
+		record, err := reader.step(ctx)
+		if batch, ok := record.Value.(*lcr.Batch); err != nil || ok && !each(batch, record) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Forever is the Retention of a trail that has no limit.
+const Forever = time.Duration(math.MaxInt64)
+
+// Retention returns how long the trail keeps a batch. A limit in bytes counts once Kafka has deleted something,
+// as the age of the oldest batch.
+func (t *Topics) Retention(ctx context.Context) (time.Duration, error) {
+	limits, err := t.retentionLimits(ctx)
+	if err != nil {
+		return 0, err
+	}
+	retention := Forever
+	if ms := limits["retention.ms"]; ms >= 0 && ms < Forever.Milliseconds() {
+		retention = time.Duration(ms) * time.Millisecond
+	}
+	if limits["retention.bytes"] <= 0 {
+		return retention, nil
+	}
+	extent, err := t.TrailExtent(ctx)
+	if err != nil || extent.First == 0 || extent.First == extent.End {
+		return retention, err
+	}
+	err = t.scan(ctx, extent.First, extent.End, func(_ *lcr.Batch, record Record) bool {
+		retention = min(retention, time.Since(record.Written))
+		return false
+	})
+	return retention, err
+}
+
+func (t *Topics) retentionLimits(ctx context.Context) (map[string]int64, error) {
+	described, err := t.admin.DescribeTopicConfigs(ctx, t.trail.name)
+	limits := map[string]int64{"retention.ms": -1}
+	for _, topic := range described {
+		if topic.Err != nil {
+			err = topic.Err
+		}
+		for _, setting := range topic.Configs {
+			if limit, err := strconv.ParseInt(setting.MaybeValue(), 10, 64); err == nil {
+				limits[setting.Key] = limit
+			}
+		}
+	}
+	return limits, describe("read the settings of "+t.trail.name, err)
+}
