@@ -109,7 +109,19 @@ SELECT stage, publication, coalesce(orders = $3::text::jsonb AND CASE WHEN NOT p
 	EXISTS (SELECT FROM millrace.revisions WHERE pipeline = $1 AND site = $2)
 FROM millrace.publishers WHERE pipeline = $1 AND site = $2`
 
+// readState believes in a loss only once it has seen it twice at one stage. No snapshot covers
+// slots, so a source that another process is preparing can seem to have lost its slot, or its record.
 func (p Publisher) readState(ctx context.Context, conn *pgx.Conn) (state, error) {
+	for before := (state{}); ; {
+		s, err := p.glimpseState(ctx, conn)
+		if err != nil || s.loss() == "" || s.loss() == before.loss() && s.Stage == before.Stage {
+			return s, err
+		}
+		before = s
+	}
+}
+
+func (p Publisher) glimpseState(ctx context.Context, conn *pgx.Conn) (state, error) {
 	s := state{Major: session.MajorVersion(conn.PgConn()), PublicationName: p.publicationName()}
 	var document []byte
 	if err := conn.QueryRow(ctx, stateQuery, s.PublicationName, ownTables).Scan(&document); err != nil {
