@@ -20,6 +20,7 @@ require (
 	github.com/vbauerster/mpb/v8 v8.17.1
 	github.com/zeebo/xxh3 v1.2.1
 	go.yaml.in/yaml/v3 v3.0.6
+	golang.org/x/oauth2 v0.38.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.42.0

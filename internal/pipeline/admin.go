@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/rs/zerolog"
@@ -105,11 +104,7 @@ func (p *Pipeline) checkTopics(ctx context.Context, site string) ([]finding.Find
 		return nil, err
 	}
 	defer topics.Close()
-	missing, err := topics.Missing(ctx)
-	if len(missing) == 0 {
-		return nil, err
-	}
-	return []finding.Finding{{Level: finding.Pending, Message: "create " + strings.Join(missing, ", ")}}, nil
+	return topics.Check(ctx)
 }
 
 // Prepare readies every source and its topics, and replaces a slot that was lost.

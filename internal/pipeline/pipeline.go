@@ -44,6 +44,9 @@ func (p *Pipeline) address(site string) trail.Address {
 	return trail.Address{Cluster: p.cluster, Pipeline: p.config.Name, Site: site}
 }
 
+// routeAddress is where a route reads, and keeps its own groups and topics.
+func (p *Pipeline) routeAddress(route config.Route) trail.Address { return p.address(route.From) }
+
 // liveAddress is address for an onlooker, who has to find an embedded broker in another process.
 func (p *Pipeline) liveAddress(site string) (address trail.Address, err error) {
 	if address = p.address(site); p.cluster == nil {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace-db/millrace/internal/cluster"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 )
@@ -123,7 +124,7 @@ func (t *Topics) Retention(ctx context.Context) (time.Duration, error) {
 }
 
 func (t *Topics) retentionLimits(ctx context.Context) (map[string]int64, error) {
-	described, err := t.admin.DescribeTopicConfigs(ctx, t.trail.name)
+	described, err := t.admin.DescribeTopicConfigs(ctx, t.trail.Name)
 	limits := map[string]int64{"retention.ms": -1}
 	for _, topic := range described {
 		if topic.Err != nil {
@@ -135,5 +136,5 @@ func (t *Topics) retentionLimits(ctx context.Context) (map[string]int64, error) 
 			}
 		}
 	}
-	return limits, describe("read the settings of "+t.trail.name, err)
+	return limits, cluster.Describe("read the settings of "+t.trail.Name, err)
 }

@@ -71,7 +71,7 @@ func (f *Follower) Next(ctx context.Context) (Step, error) {
 		return step, nil
 	}
 	if batch.Source != f.source {
-		return Step{}, &SourceError{Topic: f.topics.trail.name, Want: f.source, Got: batch.Source}
+		return Step{}, &SourceError{Topic: f.topics.trail.Name, Want: f.source, Got: batch.Source}
 	}
 	switch verdict, err := batch.Offer(&f.cursor); {
 	case err != nil:
@@ -82,7 +82,7 @@ func (f *Follower) Next(ctx context.Context) (Step, error) {
 		step.Batch, step.Size, step.Behind = batch, record.Size, record.Behind || batch.Backlog
 	case verdict == offsets.Hole:
 		if f.fromStart {
-			return Step{}, &HoleError{Topic: f.topics.trail.name, From: f.cursor.At, To: batch.From}
+			return Step{}, &HoleError{Topic: f.topics.trail.Name, From: f.cursor.At, To: batch.From}
 		}
 		reader, err := f.topics.ReadTrail(0)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-db/millrace/internal/cluster"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/retry"
 )
@@ -38,9 +39,9 @@ type Reader struct {
 
 // read starts at the given offsets. Where retention has passed one, it starts at
 // what is left: holes are judged by positions and tallies, never by offsets.
-func (t *Topics) read(of topic, from map[int32]kgo.Offset) (*Reader, error) {
-	client, err := t.address.connect(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{of.name: from}),
+func (t *Topics) read(of cluster.Topic, from map[int32]kgo.Offset) (*Reader, error) {
+	client, err := t.address.Client(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{of.Name: from}),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.FetchMaxPartitionBytes(fetchBytes),
@@ -50,7 +51,7 @@ func (t *Topics) read(of topic, from map[int32]kgo.Offset) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{topic: of.name, client: client, next: map[int32]int64{}, ends: map[int32]int64{}}
+	r := &Reader{topic: of.Name, client: client, next: map[int32]int64{}, ends: map[int32]int64{}}
 	for partition, offset := range from {
 		r.next[partition] = max(offset.EpochOffset().Offset, 0)
 	}
@@ -133,7 +134,7 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 	for len(r.fetched) == 0 {
 		fetches := r.client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return Record{}, describe("read "+r.topic, err)
+			return Record{}, cluster.Describe("read "+r.topic, err)
 		}
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) { r.ends[p.Partition] = p.HighWatermark })
 		r.fetched = fetches.Records()

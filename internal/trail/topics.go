@@ -1,67 +1,25 @@
-// Package trail writes and reads a source's three topics. It is the only code that knows their layout:
-//
-//	<name>.<site>.trail     one partition of batches
-//	<name>.<site>.loads     markers in partition 0, chunks in the others
-//	<name>.<site>.requests  one partition of requests
 package trail
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
-	"slices"
-	"strconv"
+	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/cluster"
+	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const (
-	chunkPartitions = 4
-	adminTimeout    = 10 * time.Second
-	unsentBytes     = 16 << 20
-)
-
-// Address says where one source's topics are.
-type Address struct {
-	Cluster        []kgo.Opt
-	Pipeline, Site string
-}
-
-type topic struct {
-	name       string
-	partitions int32
-	retention  time.Duration
-}
-
-func (a Address) topics() (trail, loads, requests topic) {
-	const day = 24 * time.Hour
-	prefix := a.Pipeline + "." + a.Site + "."
-	return topic{prefix + "trail", 1, 7 * day},
-		topic{prefix + "loads", 1 + chunkPartitions, 2 * day},
-		topic{prefix + "requests", 1, day}
-}
-
-func (a Address) connect(extra ...kgo.Opt) (*kgo.Client, error) {
-	common := []kgo.Opt{kgo.ClientID("millrace"), kgo.MetadataMinAge(50 * time.Millisecond), kgo.DisableClientMetrics()}
-	client, err := kgo.NewClient(slices.Concat(a.Cluster, common, extra)...)
-	if err != nil {
-		return nil, retry.Stopf("kafka: %w", err)
-	}
-	return client, nil
-}
+const unsentBytes = 16 << 20
 
 // Topics is a connection to one source's topics. It is safe for concurrent use.
 type Topics struct {
 	address                Address
-	trail, loads, requests topic
+	trail, loads, requests cluster.Topic
 	client                 *kgo.Client
 	admin                  *kadm.Client
 
@@ -72,7 +30,7 @@ type Topics struct {
 
 // Connect returns at once, and changes nothing in Kafka.
 func Connect(address Address) (*Topics, error) {
-	client, err := address.connect(
+	client, err := address.Client(
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
 		kgo.MaxBufferedBytes(unsentBytes),
@@ -87,13 +45,13 @@ func Connect(address Address) (*Topics, error) {
 	return t, nil
 }
 
-// Open connects and creates the topics that are missing.
+// Open connects, refuses topics that cannot work, and creates those that are missing.
 func Open(ctx context.Context, address Address) (*Topics, error) {
 	t, err := Connect(address)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.create(ctx); err != nil {
+	if err := t.prepare(ctx); err != nil {
 		t.Close()
 		return nil, err
 	}
@@ -103,153 +61,36 @@ func Open(ctx context.Context, address Address) (*Topics, error) {
 // Close fails whatever is still unsent.
 func (t *Topics) Close() { t.client.Close() }
 
-func (t *Topics) all() []topic { return []topic{t.trail, t.loads, t.requests} }
+func (t *Topics) all() []cluster.Topic { return []cluster.Topic{t.trail, t.loads, t.requests} }
 
-func (t *Topics) names() []string { return []string{t.trail.name, t.loads.name, t.requests.name} }
-
-// Missing returns the topics that do not exist yet, and checks the shape of the others.
-func (t *Topics) Missing(ctx context.Context) (missing []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	found, err := t.admin.ListTopics(ctx, t.names()...)
+func (t *Topics) prepare(ctx context.Context) error {
+	found, missing, err := cluster.Survey(ctx, t.client, t.all()...)
 	if err != nil {
-		return nil, describe("list topics", err)
-	}
-	for _, want := range t.all() {
-		switch detail := found[want.name]; {
-		case errors.Is(detail.Err, kerr.UnknownTopicOrPartition):
-			missing = append(missing, want.name)
-		case detail.Err != nil:
-			return nil, describe(want.name, detail.Err)
-		case len(detail.Partitions) < int(want.partitions):
-			return nil, retry.Stopf("topic %s has %d partitions and needs %d: add them, or delete the topic so that Millrace creates it",
-				want.name, len(detail.Partitions), want.partitions)
-		}
-	}
-	return missing, nil
-}
-
-func (t *Topics) create(ctx context.Context) error {
-	missing, err := t.Missing(ctx)
-	if err != nil || len(missing) == 0 {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	for _, want := range t.all() {
-		if !slices.Contains(missing, want.name) {
-			continue
-		}
-		const brokersDefault = -1
-		_, err := t.admin.CreateTopic(ctx, want.partitions, brokersDefault, map[string]*string{
-			"cleanup.policy":    new("delete"),
-			"retention.ms":      new(strconv.FormatInt(want.retention.Milliseconds(), 10)),
-			"max.message.bytes": new(strconv.Itoa(largestMessage)),
-		}, want.name)
-		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			return describe("create topic "+want.name, err)
+	for _, topic := range found {
+		for _, f := range topic.Findings() {
+			if f.Level == finding.Problem {
+				return retry.Stopf("%s", f.Message)
+			}
 		}
 	}
-	// A new topic takes a moment to get its leaders.
-	err = retry.Until(ctx, 20*time.Millisecond, func() (bool, error) {
-		ends, err := t.admin.ListEndOffsets(ctx, missing...)
-		return err == nil && ends.Error() == nil && len(ends) == len(missing), nil
-	})
-	return describe("wait for new topics", err)
+	return t.address.Policy.Create(ctx, t.client, missing...)
+}
+
+// Check says which topics are missing, and what is wrong or unsafe in the others.
+func (t *Topics) Check(ctx context.Context) (findings []finding.Finding, err error) {
+	found, missing, err := cluster.Survey(ctx, t.client, t.all()...)
+	if len(missing) > 0 {
+		findings = append(findings, finding.Finding{Level: finding.Pending, Message: "create " + strings.Join(cluster.Names(missing), ", ")})
+	}
+	for _, topic := range found {
+		findings = append(findings, topic.Findings()...)
+	}
+	return findings, err
 }
 
 // Delete removes the topics.
 func (t *Topics) Delete(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	results, err := t.admin.DeleteTopics(ctx, t.names()...)
-	for _, result := range results {
-		if !errors.Is(result.Err, kerr.UnknownTopicOrPartition) {
-			err = errors.Join(err, result.Err)
-		}
-	}
-	return describe("delete topics", err)
-}
-
-// Extent is what a partition still holds: the offsets [First, End).
-type Extent struct {
-	Topic      string // the topic's id
-	First, End int64
-}
-
-// Holds reports whether everything from mark on is still there.
-func (e Extent) Holds(mark offsets.Bookmark) bool {
-	return mark.Topic == e.Topic && e.First <= mark.Offset && mark.Offset <= e.End
-}
-
-// Bookmark returns a bookmark of this topic.
-func (e Extent) Bookmark(offset int64) offsets.Bookmark {
-	return offsets.Bookmark{Topic: e.Topic, Offset: offset}
-}
-
-func (t *Topics) extents(ctx context.Context, of topic) ([]Extent, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	details, errDetails := t.admin.ListTopics(ctx, of.name)
-	firsts, errFirsts := t.admin.ListStartOffsets(ctx, of.name)
-	ends, errEnds := t.admin.ListEndOffsets(ctx, of.name)
-	if err := errors.Join(errDetails, errFirsts, errEnds, details.Error(), firsts.Error(), ends.Error()); err != nil {
-		return nil, describe("offsets of "+of.name, err)
-	}
-	extents := make([]Extent, of.partitions)
-	for partition := range of.partitions {
-		first, hasFirst := firsts.Lookup(of.name, partition)
-		end, hasEnd := ends.Lookup(of.name, partition)
-		if !hasFirst || !hasEnd {
-			return nil, fmt.Errorf("kafka: %s has no partition %d", of.name, partition)
-		}
-		extents[partition] = Extent{Topic: details[of.name].ID.String(), First: first.Offset, End: end.Offset}
-	}
-	return extents, nil
-}
-
-// TrailExtent returns what the trail holds.
-func (t *Topics) TrailExtent(ctx context.Context) (Extent, error) {
-	extents, err := t.extents(ctx, t.trail)
-	if err != nil {
-		return Extent{}, err
-	}
-	return extents[0], nil
-}
-
-// LoadExtents returns what the markers' partition holds, and each of the chunks'.
-func (t *Topics) LoadExtents(ctx context.Context) (markers Extent, chunks []Extent, err error) {
-	extents, err := t.extents(ctx, t.loads)
-	if err != nil {
-		return Extent{}, nil, err
-	}
-	return extents[0], extents[1:], nil
-}
-
-// Trim discards the trail below one offset, and each partition of chunks below its own.
-func (t *Topics) Trim(ctx context.Context, trail int64, chunks []int64) error {
-	var below kadm.Offsets
-	below.AddOffset(t.trail.name, 0, trail, -1)
-	for i, offset := range chunks {
-		below.AddOffset(t.loads.name, int32(1+i), offset, -1)
-	}
-	results, err := t.admin.DeleteRecords(ctx, below)
-	return describe("trim topics", errors.Join(err, results.Error()))
-}
-
-// refusals are the broker's answers that only its operator can change.
-var refusals = []error{
-	kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.PolicyViolation, kerr.InvalidTopicException,
-	kerr.InvalidReplicationFactor, kerr.InvalidConfig, kerr.InvalidRecord, kerr.MessageTooLarge, kerr.TopicDeletionDisabled,
-}
-
-func describe(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	err = fmt.Errorf("kafka: %s: %w", doing, err)
-	if slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
-		return retry.Stop(err)
-	}
-	return err
+	return cluster.Delete(ctx, t.client, cluster.Names(t.all())...)
 }

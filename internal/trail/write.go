@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-db/millrace/internal/cluster"
 	"github.com/millrace-db/millrace/internal/lcr"
 )
 
@@ -13,12 +14,11 @@ const (
 	// RecordSize is where writers should cut batches and chunks, so that few need fragments.
 	RecordSize = 768 << 10
 	// largestRecord leaves room for framing under Kafka's default limit.
-	largestRecord  = 960_000
-	largestMessage = 1_048_588
+	largestRecord = 960_000
 )
 
 // produce calls done once, in the order of the partition's records. It blocks while too much is unsent.
-func (t *Topics) produce(ctx context.Context, to topic, partition int32, encoded []byte, done func(error)) {
+func (t *Topics) produce(ctx context.Context, to cluster.Topic, partition int32, encoded []byte, done func(error)) {
 	pieces := (len(encoded) + largestRecord - 1) / largestRecord
 	var number int64
 	if pieces > 1 {
@@ -32,10 +32,10 @@ func (t *Topics) produce(ctx context.Context, to topic, partition int32, encoded
 			value = (&lcr.Fragment{Writer: t.writer, Number: number, Index: int64(i), Count: int64(pieces), Data: data}).Encode()
 		}
 		t.answers.expect()
-		t.client.Produce(ctx, &kgo.Record{Topic: to.name, Partition: partition, Value: value}, func(_ *kgo.Record, err error) {
+		t.client.Produce(ctx, &kgo.Record{Topic: to.Name, Partition: partition, Value: value}, func(_ *kgo.Record, err error) {
 			t.answers.hear()
 			if failure = cmp.Or(failure, err); i == pieces-1 {
-				done(describe("write to "+to.name, failure))
+				done(cluster.Describe("write to "+to.Name, failure))
 			}
 		})
 	}
@@ -59,7 +59,7 @@ func (t *Topics) Request(ctx context.Context, request *lcr.Request) error {
 	return t.send(ctx, t.requests, request)
 }
 
-func (t *Topics) send(ctx context.Context, to topic, record any) error {
+func (t *Topics) send(ctx context.Context, to cluster.Topic, record any) error {
 	encoded, err := lcr.Encode(record)
 	if err != nil {
 		return err

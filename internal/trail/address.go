@@ -1,0 +1,46 @@
+// Package trail writes and reads a source's three topics. It is the only code that knows their layout:
+//
+//	<name>.<site>.trail     one partition of batches
+//	<name>.<site>.loads     markers in partition 0, chunks in the others
+//	<name>.<site>.requests  one partition of requests
+package trail
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-db/millrace/internal/cluster"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+const (
+	chunkPartitions = 4
+	day             = 24 * time.Hour
+)
+
+// Address says where one source's topics are. A route keeps its own groups and topics on the same cluster.
+type Address struct {
+	Cluster        []kgo.Opt
+	Policy         cluster.Policy // for new topics
+	Pipeline, Site string
+}
+
+func (a Address) topics() (trail, loads, requests cluster.Topic) {
+	prefix := a.Pipeline + "." + a.Site + "."
+	return cluster.Topic{Name: prefix + "trail", Partitions: 1, Retention: cmp.Or(a.Policy.TrailRetention, 7*day)},
+		cluster.Topic{Name: prefix + "loads", Partitions: 1 + chunkPartitions, Retention: cmp.Or(a.Policy.LoadsRetention, 2*day)},
+		cluster.Topic{Name: prefix + "requests", Partitions: 1, Retention: day}
+}
+
+// Client returns a new client of the cluster, which connects when it is first used.
+func (a Address) Client(extra ...kgo.Opt) (*kgo.Client, error) {
+	common := []kgo.Opt{kgo.ClientID("millrace"), kgo.MetadataMinAge(50 * time.Millisecond), kgo.DisableClientMetrics()}
+	client, err := kgo.NewClient(slices.Concat(a.Cluster, common, extra)...)
+	if err != nil {
+		return nil, retry.Stopf("kafka: %w", err)
+	}
+	return client, nil
+}
