@@ -138,7 +138,7 @@ func (p *Pipeline) standIn(ctx context.Context, route config.Route, repairs func
 // standInOnce returns broker.ErrNotRunning if it loses another process's embedded broker,
 // as it will that of a `millrace run` that is started again and again, and stops each time.
 func (p *Pipeline) standInOnce(ctx context.Context, route config.Route, repairs func(lcr.Listing) bool) error {
-	own := &Pipeline{config: p.config, console: p.console}
+	own := &Pipeline{config: p.config, console: p.console, monitor: p.monitor}
 	address, err := p.liveAddress(route.From)
 	if own.cluster = address.Cluster; errors.Is(err, broker.ErrNotRunning) {
 		embedded, err := broker.Start(p.config.Key())
