@@ -16,6 +16,7 @@ require (
 	github.com/twmb/franz-go v1.22.5
 	github.com/twmb/franz-go/pkg/kadm v1.20.1
 	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c
+	github.com/twmb/franz-go/pkg/sr v1.9.0
 	github.com/vbauerster/cupwriter v0.0.6
 	github.com/vbauerster/mpb/v8 v8.17.1
 	github.com/zeebo/xxh3 v1.2.1

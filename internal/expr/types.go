@@ -75,6 +75,9 @@ func (t Type) String() string {
 	return spellings[t.kind][0]
 }
 
+// Labels returns those of an enum.
+func (t Type) Labels() (labels []string, isEnum bool) { return t.labels, t.kind == enumKind }
+
 var modifier = regexp.MustCompile(` ?\([-\d, ]*\)`)
 
 // Named returns the type with that name in SQL. It is opaque unless it is built in.

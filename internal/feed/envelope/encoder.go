@@ -1,0 +1,169 @@
+package envelope
+
+import (
+	"encoding/binary"
+
+	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/retry"
+)
+
+// syntax is how a format spells the parts of a record.
+type syntax interface {
+	// scalar writes a datum, or returns false if the format cannot hold it.
+	scalar(dst []byte, w wire, d datum, optional bool) ([]byte, bool)
+	exact(dst []byte, first bool, side, field string, text []byte) []byte
+	// finish writes all that follows the rows.
+	finish(dst []byte, from *origin, event *Event, exact []byte) []byte
+}
+
+// marks are a format's fixed bytes. An array or a row that opens is not null.
+type marks struct {
+	null                                      string
+	before, after                             string
+	openRow, closeRow, openKey                string
+	openArray, firstItem, nextItem, closeList string
+}
+
+// The prefixes of the names in exact.
+const (
+	sideBefore = "before."
+	sideAfter  = "after."
+)
+
+// Encoder writes records, and allocates nothing once its buffers have grown. It serves one goroutine.
+type Encoder struct {
+	*Codec
+	syntax
+	marks
+	from               origin
+	keyHead, valueHead []byte
+	tail               string
+
+	scratch           scratch
+	element, exactMap []byte
+	values            []lcr.Value
+}
+
+// Encoder returns an encoder that names its schemas by those ids in the registry, if the format is Avro.
+func (c *Codec) Encoder(keyID, valueID int) *Encoder {
+	e := &Encoder{Codec: c, syntax: jsonSyntax{}, marks: jsonMarks, from: c.origin()}
+	switch c.options.Format {
+	case Avro:
+		e.syntax, e.marks = avroSyntax{}, avroMarks
+		e.keyHead = binary.BigEndian.AppendUint32([]byte{magicByte}, uint32(keyID))
+		e.valueHead = binary.BigEndian.AppendUint32([]byte{magicByte}, uint32(valueID))
+	case ConnectJSON:
+		e.keyHead, e.valueHead, e.tail = connectHead(marshal(c.keySchema.connectForm())), connectHead(marshal(c.valueSchema.connectForm())), "}"
+	}
+	return e
+}
+
+// AppendKey adds the key of a row. Two keys are equal only if their columns' texts are.
+func (e *Encoder) AppendKey(dst []byte, row lcr.Row) ([]byte, error) {
+	if e.values = row.Values(e.values[:0]); len(e.values) != len(e.columns) {
+		return dst, e.misfit()
+	}
+	dst = append(append(dst, e.keyHead...), e.openKey...)
+	for i := range e.key {
+		col := &e.key[i]
+		d, fits := datum{}, notAtAll
+		if value := e.values[col.ordinal]; value.Kind() == lcr.Text {
+			d, fits = col.parse(value.Text(), &e.scratch)
+		}
+		if fits != exactly {
+			return dst, retry.Stopf("a row of %s has no value of type %s in its key column %s: look at the route's rules for that column",
+				e.table, col.source.Type, lcr.Readable(col.source.Name))
+		}
+		dst, _ = e.scalar(e.appendLabel(dst, col), col.wire, d, false)
+	}
+	return append(append(dst, e.closeRow...), e.tail...), nil
+}
+
+// AppendValue adds an event's envelope.
+func (e *Encoder) AppendValue(dst []byte, event *Event) ([]byte, error) {
+	e.exactMap = e.exactMap[:0]
+	dst, err := e.appendRow(append(append(dst, e.valueHead...), e.before...), sideBefore, event.Before, nil, event.Op == Update || event.Op == Delete)
+	if err != nil {
+		return dst, err
+	}
+	dst, err = e.appendRow(append(dst, e.after...), sideAfter, event.After, event.Before, event.Op != Delete)
+	return append(e.finish(dst, &e.from, event, e.exactMap), e.tail...), err
+}
+
+// appendRow takes unchanged values from base.
+func (e *Encoder) appendRow(dst []byte, side string, row, base lcr.Row, present bool) ([]byte, error) {
+	if !present {
+		return append(dst, e.null...), nil
+	}
+	dst = append(dst, e.openRow...)
+	for i := range e.columns {
+		if len(row) == 0 {
+			return dst, e.misfit()
+		}
+		col := &e.columns[i]
+		var value, was lcr.Value
+		if value, row = row.Next(); len(base) > 0 {
+			if was, base = base.Next(); value.Kind() == lcr.Unchanged {
+				value = was
+			}
+		}
+		switch dst = e.appendLabel(dst, col); value.Kind() {
+		case lcr.Null:
+			dst = append(dst, e.null...)
+		case lcr.Text:
+			var isExact bool
+			if dst, isExact = e.appendText(dst, col.valueType, value.Text()); !isExact {
+				e.exactMap = e.exact(e.exactMap, len(e.exactMap) == 0, side, col.field, value.Text())
+			}
+		default:
+			return dst, retry.Stopf("the source did not send the old value of %s in %s: a feed needs REPLICA IDENTITY FULL",
+				lcr.Readable(col.source.Name), e.table)
+		}
+	}
+	if len(row) > 0 {
+		return dst, e.misfit()
+	}
+	return append(dst, e.closeRow...), nil
+}
+
+func (e *Encoder) appendLabel(dst []byte, col *column) []byte {
+	if e.options.Format == Avro {
+		return dst
+	}
+	return append(dst, col.label...)
+}
+
+// appendText adds an optional value, and reports whether that tells its text.
+func (e *Encoder) appendText(dst []byte, t *valueType, text []byte) (_ []byte, isExact bool) {
+	if t.element != nil {
+		return e.appendArray(dst, t.element, text)
+	}
+	if d, fits := t.parse(text, &e.scratch); fits != notAtAll {
+		if written, held := e.scalar(dst, t.wire, d, true); held {
+			return written, fits == exactly
+		}
+	}
+	return append(dst, e.null...), false
+}
+
+func (e *Encoder) appendArray(dst []byte, element *valueType, text []byte) (_ []byte, isExact bool) {
+	list, isExact := elements(text)
+	if !isExact {
+		return append(dst, e.null...), false
+	}
+	dst = append(dst, e.openArray...)
+	for mark := e.firstItem; len(list) > 0; mark = e.nextItem {
+		var null, told bool
+		if text, null, list = nextElement(list, &e.element); null {
+			dst = append(append(dst, mark...), e.null...)
+			continue
+		}
+		dst, told = e.appendText(append(dst, mark...), element, text)
+		isExact = isExact && told
+	}
+	return append(dst, e.closeList...), isExact
+}
+
+func (e *Encoder) misfit() error {
+	return retry.Stopf("a row of %s does not have the %d columns of its definition: load it again with millrace instantiate", e.table, len(e.columns))
+}

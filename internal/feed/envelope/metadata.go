@@ -1,0 +1,139 @@
+package envelope
+
+import (
+	"encoding/binary"
+	"strconv"
+)
+
+// This file has the fields that follow the rows: their schema, and each format's writer, in one order.
+
+func metadataFields() []member {
+	text, long := schema{wire: wireString}, schema{wire: wireInt64}
+	snapshot := schema{
+		wire: wireString, name: debezium + "data.Enum",
+		parameters: map[string]string{"allowed": "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"},
+	}
+	source := schema{wire: wireStruct, name: debezium + "connector.postgresql.Source", fields: []member{
+		{name: "version", schema: text},
+		{name: "connector", schema: text},
+		{name: "name", schema: text},
+		{name: "ts_ms", schema: long},
+		{name: "snapshot", schema: snapshot.orNull()},
+		{name: "db", schema: text},
+		{name: "sequence", schema: text.orNull()},
+		{name: "ts_us", schema: long.orNull()},
+		{name: "ts_ns", schema: long.orNull()},
+		{name: "schema", schema: text},
+		{name: "table", schema: text},
+		{name: "txId", schema: long.orNull()},
+		{name: "lsn", schema: long.orNull()},
+		{name: "xmin", schema: long.orNull()},
+		{name: "place", schema: long.orNull()},
+	}}
+	transaction := schema{wire: wireStruct, name: "event.block", fields: []member{
+		{name: "id", schema: text},
+		{name: "total_order", schema: long},
+		{name: "data_collection_order", schema: long},
+	}}
+	return []member{
+		{name: "source", schema: source},
+		{name: "transaction", schema: transaction.orNull()},
+		{name: "op", schema: text},
+		{name: "ts_ms", schema: long.orNull()},
+		{name: "ts_us", schema: long.orNull()},
+		{name: "ts_ns", schema: long.orNull()},
+		{name: "exact", schema: schema{wire: wireMap, items: &text}, notes: object{"default": object{}}},
+	}
+}
+
+// origin is the three runs of constant fields in source, encoded.
+type origin struct{ feed, database, table []byte }
+
+const connector = "postgresql"
+
+func (c *Codec) origin() origin {
+	if c.options.Format == Avro {
+		texts := func(texts ...string) (encoded []byte) {
+			for _, text := range texts {
+				encoded = appendAvroBytes(encoded, text)
+			}
+			return encoded
+		}
+		return origin{texts(version, connector, c.options.Prefix), texts(c.options.Database), texts(c.table.Schema, c.table.Table)}
+	}
+	field := func(name, text string) string {
+		return `"` + name + `":` + string(appendJSONString(nil, []byte(text)))
+	}
+	return origin{
+		[]byte(`,"source":{` + field("version", version) + "," + field("connector", connector) + "," + field("name", c.options.Prefix)),
+		[]byte("," + field("db", c.options.Database)),
+		[]byte("," + field("schema", c.table.Schema) + "," + field("table", c.table.Table)),
+	}
+}
+
+// appendSequence writes the position as Debezium's pair of quoted numbers, which sorts the records.
+func appendSequence(dst []byte, event *Event, quote string) []byte {
+	dst = strconv.AppendUint(append(append(dst, '['), quote...), event.Position.Commit.Low, 10)
+	dst = append(append(append(dst, quote...), ','), quote...)
+	return append(append(strconv.AppendUint(dst, event.Position.Place, 10), quote...), ']')
+}
+
+func (o *origin) appendAvro(dst []byte, event *Event) []byte {
+	present := func(dst []byte, n int64) []byte { return binary.AppendVarint(append(dst, avroPresent), n) }
+	var sequence [48]byte
+	dst = binary.AppendVarint(append(dst, o.feed...), event.Time/millisecond)
+	dst = appendAvroBytes(append(dst, avroPresent), strconv.FormatBool(event.Op == Read))
+	dst = appendAvroBytes(append(append(dst, o.database...), avroPresent), appendSequence(sequence[:0], event, `"`))
+	dst = append(present(present(dst, event.Time), event.Time*1000), o.table...)
+	if event.XID == 0 {
+		dst = append(dst, avroNull)
+	} else {
+		dst = present(dst, int64(event.XID))
+	}
+	dst = append(present(dst, int64(event.Position.Commit.Low)), avroNull)
+	dst = append(present(dst, int64(event.Position.Place)), avroNull)
+	dst = appendAvroBytes(dst, []byte{byte(event.Op)})
+	return present(present(present(dst, event.Now/millisecond), event.Now), event.Now*1000)
+}
+
+func (s *avroScanner) metadata() (written string, event Event) {
+	present := func() int64 {
+		if s.present() {
+			return s.long()
+		}
+		return 0
+	}
+	written = string(s.bytes())
+	s.bytes()
+	s.bytes()
+	s.long()
+	s.present()
+	s.bytes()
+	s.bytes()
+	s.present()
+	s.bytes()
+	event.Time, _ = present(), present()
+	s.bytes()
+	s.bytes()
+	event.XID, event.Position.Commit.Low, _, event.Position.Place = uint64(present()), uint64(present()), present(), uint64(present())
+	s.present()
+	event.Op = opOf(string(s.bytes()))
+	_, event.Now, _ = present(), present(), present()
+	return written, event
+}
+
+func (o *origin) appendJSON(dst []byte, event *Event) []byte {
+	number := func(dst []byte, label string, n int64) []byte { return strconv.AppendInt(append(dst, label...), n, 10) }
+	dst = number(append(dst, o.feed...), `,"ts_ms":`, event.Time/millisecond)
+	dst = append(strconv.AppendBool(append(dst, `,"snapshot":"`...), event.Op == Read), '"')
+	dst = appendSequence(append(append(dst, o.database...), `,"sequence":"`...), event, `\"`)
+	dst = append(number(number(dst, `","ts_us":`, event.Time), `,"ts_ns":`, event.Time*1000), o.table...)
+	if event.XID == 0 {
+		dst = append(dst, `,"txId":null`...)
+	} else {
+		dst = number(dst, `,"txId":`, int64(event.XID))
+	}
+	dst = number(number(dst, `,"lsn":`, int64(event.Position.Commit.Low)), `,"xmin":null,"place":`, int64(event.Position.Place))
+	dst = append(append(dst, `},"transaction":null,"op":"`...), byte(event.Op))
+	return number(number(number(dst, `","ts_ms":`, event.Now/millisecond), `,"ts_us":`, event.Now), `,"ts_ns":`, event.Now*1000)
+}
