@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-db/millrace/internal/sandbox"
 )
 
 // debezium is Debezium's PostgreSQL source and JDBC sink, in one Kafka Connect worker that stays
@@ -17,16 +19,17 @@ import (
 // because Connect's own stop and resume sometimes hang; their offsets survive that.
 type debezium struct {
 	*trial
-	worker     *connectWorker
+	worker     *sandbox.Connect
 	kafka      *kadm.Client
 	connectors map[string]map[string]string // the settings of each, by name
 }
 
 func installDebezium(ctx context.Context, r *rig, _ options) (replicator, error) {
-	worker, err := startConnectWorker(ctx, r)
+	worker, err := sandbox.StartConnect(ctx, r.kafka.Brokers(), r.logDir, r.scratchDir)
 	if err != nil {
 		return nil, err
 	}
+	r.onClose(worker.Kill)
 	kafka, err := kadm.NewOptClient(kgo.SeedBrokers(r.kafka.Brokers()...))
 	if err != nil {
 		return nil, err
@@ -103,7 +106,7 @@ func (d *debezium) allTopics() []string { return d.topics(slices.Concat(d.data.k
 func (d *debezium) start(ctx context.Context) error {
 	// In reverse order of name the source comes first, and reads while the sinks start.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(d.connectors))) {
-		if err := d.worker.create(ctx, name, d.connectors[name]); err != nil {
+		if err := d.worker.Create(ctx, name, d.connectors[name]); err != nil {
 			return err
 		}
 	}
@@ -114,12 +117,12 @@ func (d *debezium) awaitStreaming(ctx context.Context) error {
 	return d.source.await(ctx, "EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming')")
 }
 
-func (d *debezium) stop(ctx context.Context) error { return d.worker.deleteAll(ctx) }
+func (d *debezium) stop(ctx context.Context) error { return d.worker.DeleteAll(ctx) }
 
-func (d *debezium) failure(ctx context.Context) error { return d.worker.failure(ctx) }
+func (d *debezium) failure(ctx context.Context) error { return d.worker.Failure(ctx) }
 
 // usage leaves out memory: the worker's peak is that of the whole run, and follows its heap setting.
-func (d *debezium) usage() usage { return usage{{name: "Connect", cpu: d.worker.process.CPUTime()}} }
+func (d *debezium) usage() usage { return usage{{name: "Connect", cpu: d.worker.CPUTime()}} }
 
 func (d *debezium) remove(ctx context.Context) error {
 	deleted, err := d.kafka.DeleteTopics(ctx, d.allTopics()...)

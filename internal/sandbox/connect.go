@@ -1,4 +1,4 @@
-package main
+package sandbox
 
 import (
 	"bytes"
@@ -11,37 +11,36 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/millrace-db/millrace/internal/sandbox"
 )
 
-// connectWorker is a standalone Kafka Connect with the Debezium plugins, driven through its REST API.
-type connectWorker struct {
-	url     string
-	process *sandbox.Process
+// Connect is a standalone Kafka Connect with the Debezium plugins, driven through its REST API.
+type Connect struct {
+	*Process
+	url string
 }
 
-func startConnectWorker(ctx context.Context, r *rig) (*connectWorker, error) {
-	installed, err := sandbox.FindInstalled("debezium")
+// StartConnect returns a worker that has its log in logDir and its offsets in dataDir. The caller kills it.
+func StartConnect(ctx context.Context, brokers []string, logDir, dataDir string) (*Connect, error) {
+	installed, err := FindInstalled("debezium")
 	if err != nil {
 		return nil, err
 	}
-	java, err := sandbox.FindJava()
+	java, err := FindJava()
 	if err != nil {
 		return nil, err
 	}
-	port, err := sandbox.FreePort()
+	port, err := FreePort()
 	if err != nil {
 		return nil, err
 	}
-	w := &connectWorker{url: fmt.Sprintf("http://127.0.0.1:%d", port)}
-	properties := filepath.Join(r.logDir, "connect.properties")
-	err = os.WriteFile(properties, sandbox.JavaProperties(map[string]string{
-		"bootstrap.servers":            strings.Join(r.kafka.Brokers(), ","),
+	w := &Connect{url: fmt.Sprintf("http://127.0.0.1:%d", port)}
+	properties := filepath.Join(logDir, "connect.properties")
+	err = os.WriteFile(properties, JavaProperties(map[string]string{
+		"bootstrap.servers":            strings.Join(brokers, ","),
 		"listeners":                    w.url,
 		"plugin.path":                  filepath.Join(installed, "plugins"),
 		"plugin.discovery":             "service_load",
-		"offset.storage.file.filename": filepath.Join(r.scratchDir, "connect.offsets"),
+		"offset.storage.file.filename": filepath.Join(dataDir, "connect.offsets"),
 		// The sink needs the schemas, which JSON repeats in every record.
 		"key.converter":   "org.apache.kafka.connect.json.JsonConverter",
 		"value.converter": "org.apache.kafka.connect.json.JsonConverter",
@@ -53,23 +52,28 @@ func startConnectWorker(ctx context.Context, r *rig) (*connectWorker, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.process, err = sandbox.StartProcess(filepath.Join(r.logDir, "connect.log"), java,
+	w.Process, err = StartProcess(filepath.Join(logDir, "connect.log"), java,
 		"-Xms4g", "-Xmx4g", "-XX:+UseG1GC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 		"-cp", filepath.Join(installed, "connect", "*"), "org.apache.kafka.connect.cli.ConnectStandalone", properties)
 	if err != nil {
 		return nil, err
 	}
-	r.onClose(w.process.Kill)
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	return w, w.process.Await(ctx, func(ctx context.Context) error { return w.call(ctx, http.MethodGet, "/health", nil, nil) })
+	if err := w.Await(ctx, func(ctx context.Context) error { return w.call(ctx, http.MethodGet, "/health", nil, nil) }); err != nil {
+		w.Kill()
+		return nil, err
+	}
+	return w, nil
 }
 
-func (w *connectWorker) create(ctx context.Context, name string, settings map[string]string) error {
+// Create starts a connector.
+func (w *Connect) Create(ctx context.Context, name string, settings map[string]string) error {
 	return w.call(ctx, http.MethodPut, "/connectors/"+name+"/config", settings, nil)
 }
 
-func (w *connectWorker) deleteAll(ctx context.Context) error {
+// DeleteAll removes every connector.
+func (w *Connect) DeleteAll(ctx context.Context) error {
 	var names []string
 	if err := w.call(ctx, http.MethodGet, "/connectors", nil, &names); err != nil {
 		return err
@@ -82,8 +86,8 @@ func (w *connectWorker) deleteAll(ctx context.Context) error {
 	return nil
 }
 
-// failure returns the stack trace of a failed connector or task, if there is one.
-func (w *connectWorker) failure(ctx context.Context) error {
+// Failure returns the stack trace of a failed connector or task, if there is one.
+func (w *Connect) Failure(ctx context.Context) error {
 	type part struct{ State, Trace string }
 	var connectors map[string]struct {
 		Status struct {
@@ -105,7 +109,7 @@ func (w *connectWorker) failure(ctx context.Context) error {
 }
 
 // call sends request and fills reply, both as JSON; either may be nil.
-func (w *connectWorker) call(ctx context.Context, method, path string, request, reply any) error {
+func (w *Connect) call(ctx context.Context, method, path string, request, reply any) error {
 	var body bytes.Buffer
 	if request != nil {
 		if err := json.NewEncoder(&body).Encode(request); err != nil {
