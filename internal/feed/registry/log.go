@@ -4,17 +4,16 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-db/millrace/internal/cluster"
 	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/trail"
 )
 
 // Topic is shared by all feeds of a cluster, so any of their servers knows every schema.
@@ -31,8 +30,7 @@ type entry struct {
 
 // Log is the Registry in a Kafka topic. Any number of processes may write it: the topic's order settles ids and versions.
 type Log struct {
-	topic   string
-	options []kgo.Opt
+	address trail.Address
 	client  *kgo.Client
 
 	reading sync.Mutex // held while Kafka is asked, which must not delay those whom the catalog can answer
@@ -42,37 +40,22 @@ type Log struct {
 	catalog *catalog
 }
 
-// Open creates the topic if it is missing.
-func Open(ctx context.Context, topic string, options ...kgo.Opt) (*Log, error) {
-	options = slices.Clip(slices.Concat(options, []kgo.Opt{kgo.MetadataMinAge(50 * time.Millisecond), kgo.DisableClientMetrics()}))
-	client, err := kgo.NewClient(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
+// Open creates the topic in the address's cluster, if it is missing.
+func Open(ctx context.Context, address trail.Address) (*Log, error) {
+	client, err := address.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	if err != nil {
-		return nil, retry.Stopf("kafka: %w", err)
-	}
-	l := &Log{topic: topic, options: options, client: client, catalog: newCatalog()}
-	if err := l.create(ctx); err != nil {
-		l.Close()
-		return nil, l.explain(err)
-	}
-	return l, nil
-}
-
-func (l *Log) create(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	// Looking first lets a user who may not create topics make do with an existing one.
-	if _, err := l.end(ctx); !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return err
+		return nil, err
 	}
 	// No two records share a key, so compaction removes none, and it keeps retention away.
-	_, err := kadm.NewClient(l.client).CreateTopic(ctx, 1, -1, map[string]*string{"cleanup.policy": new("compact")}, l.topic)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return err
+	_, missing, err := cluster.Survey(ctx, client, cluster.Topic{Name: Topic, Partitions: 1, Settings: map[string]string{"cleanup.policy": "compact"}})
+	if err == nil {
+		err = address.Policy.Create(ctx, client, missing...)
 	}
-	return retry.Until(ctx, 20*time.Millisecond, func() (bool, error) {
-		_, err := l.end(ctx)
-		return err == nil, ctx.Err()
-	})
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	return &Log{address: address, client: client, catalog: newCatalog()}, nil
 }
 
 // Close disconnects from Kafka.
@@ -90,9 +73,9 @@ func (l *Log) Register(ctx context.Context, subject, schema string) (id int, err
 		return id, err
 	}
 	value, _ := json.Marshal(entry{entryFormat, subject, schema}) // Strings always can be.
-	record := &kgo.Record{Topic: l.topic, Key: []byte(rand.Text()), Value: value}
+	record := &kgo.Record{Topic: Topic, Key: []byte(rand.Text()), Value: value}
 	if err := l.client.ProduceSync(ctx, record).FirstErr(); err != nil {
-		return 0, l.explain(err)
+		return 0, describe(err)
 	}
 	l.reading.Lock()
 	if record.Offset == l.next { // which saves reading it back
@@ -104,7 +87,7 @@ func (l *Log) Register(ctx context.Context, subject, schema string) (id int, err
 	}
 	found, err := l.search(ctx, find)
 	if err == nil && !found {
-		err = l.explain(fmt.Errorf("the schema of %s is not there after it was written", subject))
+		err = describe(fmt.Errorf("the schema of %s is not there after it was written", subject))
 	}
 	return id, err
 }
@@ -116,7 +99,7 @@ func (l *Log) Schema(ctx context.Context, id int) (schema string, err error) {
 		return schema != ""
 	})
 	if err == nil && !found {
-		err = retry.Stopf("the topic %s has no schema %d: the feed was written with another registry, or that topic was deleted", l.topic, id)
+		err = retry.Stopf("the topic %s has no schema %d: the feed was written with another registry, or that topic was deleted", Topic, id)
 	}
 	return schema, err
 }
@@ -139,11 +122,11 @@ func (l *Log) view(look func(*catalog) bool) bool {
 }
 
 func (l *Log) end(ctx context.Context) (int64, error) {
-	ends, err := kadm.NewClient(l.client).ListEndOffsets(ctx, l.topic)
+	ends, err := kadm.NewClient(l.client).ListEndOffsets(ctx, Topic)
 	if err == nil {
 		err = ends.Error()
 	}
-	end, _ := ends.Lookup(l.topic, 0)
+	end, _ := ends.Lookup(Topic, 0)
 	return end.Offset, err
 }
 
@@ -154,21 +137,21 @@ func (l *Log) catchUp(ctx context.Context) error {
 	defer l.reading.Unlock()
 	end, err := l.end(ctx)
 	if err != nil || end == l.next {
-		return l.explain(err)
+		return describe(err)
 	}
 	if end < l.next { // The topic was made anew.
 		l.next = 0
 	}
-	reader, err := kgo.NewClient(append(l.options, kgo.FetchMaxWait(50*time.Millisecond),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{l.topic: {0: kgo.NewOffset().At(l.next)}}))...)
+	reader, err := l.address.Client(kgo.FetchMaxWait(50*time.Millisecond),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{Topic: {0: kgo.NewOffset().At(l.next)}}))
 	if err != nil {
-		return l.explain(err)
+		return describe(err)
 	}
 	defer reader.Close()
 	for l.next < end {
 		fetches := reader.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return l.explain(err)
+			return describe(err)
 		}
 		for record := range fetches.RecordsAll() {
 			if err := l.take(record); err != nil {
@@ -183,7 +166,7 @@ func (l *Log) take(record *kgo.Record) error {
 	var e entry
 	if json.Unmarshal(record.Value, &e) != nil || e.Format != entryFormat || e.Schema == "" {
 		return retry.Stopf("offset %d of the topic %s is no schema in format %d: upgrade Millrace, and let nothing else write that topic",
-			record.Offset, l.topic, entryFormat)
+			record.Offset, Topic, entryFormat)
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -192,13 +175,4 @@ func (l *Log) take(record *kgo.Record) error {
 	return nil
 }
 
-func (l *Log) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	err = fmt.Errorf("the schemas in the topic %s: %w", l.topic, err)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return retry.Stopf("%w: let Millrace's Kafka user create, describe, read and write it", err)
-	}
-	return err
-}
+func describe(err error) error { return cluster.Describe("use the schemas in "+Topic, err) }
