@@ -46,6 +46,7 @@ type Source interface {
 type Origin struct {
 	Source     string
 	Start, End offsets.LSN
+	History
 	// Listings and their Definitions are read at or after End. Only a Capture with a Veil needs them.
 	Listings    []lcr.Listing
 	Definitions []lcr.Table
@@ -124,12 +125,18 @@ func (c *Capture) attempt(ctx context.Context) error {
 	if err := continues(last, origin); err != nil {
 		return err
 	}
-	zerolog.Ctx(ctx).Info().Stringer("lsn", origin.Start).Msg("capturing")
 	defer monitor.Of(ctx).Working()()
 
 	group, ctx := errgroup.WithContext(ctx)
 	out := newWriter(ctx, topics, origin)
-	group.Go(func() error { return log.Read(ctx, veiled(out, c.Veil, origin)) })
+	group.Go(func() error {
+		// Beside keepConfirming, since this may take longer than the source bears silence.
+		if err := continuesLoads(ctx, topics, origin); err != nil {
+			return err
+		}
+		zerolog.Ctx(ctx).Info().Stringer("lsn", origin.Start).Msg("capturing")
+		return log.Read(ctx, veiled(out, c.Veil, origin))
+	})
 	group.Go(func() error { return c.keepWatching(ctx) })
 	group.Go(func() error { return c.keepConfirming(ctx, log, out) })
 	return group.Wait()
@@ -170,19 +177,4 @@ func (c *Capture) keepConfirming(ctx context.Context, log Log, out *writer) erro
 		}
 		_ = retry.Sleep(ctx, confirmEvery)
 	}
-}
-
-// continues checks that a log can be the one whose newest batch is last.
-func continues(last *lcr.Batch, origin Origin) error {
-	const wayOut = "run `millrace teardown --yes`, drop the targets' tables and start again"
-	switch {
-	case last == nil:
-	case last.Source != origin.Source:
-		return retry.Stopf("the trail holds the changes of another database (%s; this one is %s): "+
-			"point the site at that database, give this pipeline another name, or %s", last.Source, origin.Source, wayOut)
-	case origin.End.Before(last.To.Commit):
-		return retry.Stopf("the source's log ends at %s but the trail reaches %s, so the source was restored "+
-			"or failed over and lost commits that targets may hold: %s", origin.End, last.To.Commit, wayOut)
-	}
-	return nil
 }

@@ -17,6 +17,7 @@ type Begin struct {
 	Source string           `json:"source"`
 	LSN    offsets.LSN      `json:"lsn"`
 	Trail  offsets.Bookmark `json:"trail"`            // the trail from here on holds everything from LSN on
+	Branch int64            `json:"branch"`           // as an Inventory's
 	Chunks []int64          `json:"chunks,omitempty"` // where its chunks start in each of their partitions
 	Tables []Table          `json:"tables,omitempty"`
 	// Contents says, for each of Tables, what its chunks hold.

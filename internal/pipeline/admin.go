@@ -39,7 +39,7 @@ func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
 		var tables []lcr.Listing
 		s := p.source(site)
 		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-			if findings, err = s.Publisher.Check(ctx, conn); err == nil {
+			if findings, err = s.Check(ctx, conn); err == nil {
 				tables, _ = s.Publisher.Wanted(ctx, conn) // Check has said why, if they cannot be read.
 			}
 			return err

@@ -69,7 +69,8 @@ func Loop(ctx context.Context, attempt func(context.Context) error) error {
 			pauses.Reset()
 		}
 		monitor.Of(ctx).Count(monitor.Retries, 1)
-		pause := pauses.NextBackOff()
+		// Counted from the attempt's start, so that faults in a row do not hold up a program that works between them.
+		pause := max(pauses.NextBackOff()-time.Since(began), firstPause/2)
 		zerolog.Ctx(ctx).Warn().Err(err).Stringer("in", pause.Round(time.Millisecond)).Msg("trying again")
 		if Sleep(ctx, pause) != nil {
 			return nil

@@ -152,7 +152,7 @@ func (r *round) load(ctx context.Context, tables map[lcr.TableID]lcr.Need) (comp
 		return false, err
 	}
 	listed := listedBy(inventory, view.LSN())
-	begin.Source, begin.LSN = inventory.Source, view.LSN()
+	begin.Source, begin.Branch, begin.LSN = inventory.Source, inventory.Branch, view.LSN()
 	begin.Tables = slices.DeleteFunc(view.Tables(), func(t lcr.Table) bool { return listed[t.ID] == nil })
 	carriers := map[lcr.TableID]*rules.Carrier{}
 	for i := range begin.Tables {

@@ -29,17 +29,18 @@ const kafkaPatience = 10 * time.Second
 type Source interface {
 	// Prepare makes the source keep its log from here on, if it does not yet.
 	Prepare(ctx context.Context) error
-	// TakeTurn waits until no other snapshot of this pipeline works on the source.
-	TakeTurn(ctx context.Context) (Turn, error)
+	// InTurn runs work once no other snapshot of this pipeline works on the source, and ends its context if the turn is lost.
+	InTurn(ctx context.Context, work func(context.Context, Turn) error) error
 }
 
-// Turn is the sole right to write a source's markers.
+// Turn is the sole right to write a source's markers. One that a frozen process
+// writes after losing it is still true, and at worst ends a load, which is then asked for again.
 type Turn interface {
-	// Inventory brings the listings up to date and returns them, at an LSN above any earlier one's.
+	// Inventory brings the listings up to date and returns them, at an LSN above any earlier one's or view's.
+	// It waits until that is as safe from a failover as the log that capture gets.
 	Inventory(ctx context.Context) (*lcr.Inventory, error)
 	// Freeze opens a view of those tables that still exist.
 	Freeze(ctx context.Context, tables []lcr.TableID) (View, error)
-	Close()
 }
 
 // View shows tables with every transaction that committed below one LSN, and no other.
@@ -95,7 +96,7 @@ func (s *Snapshot) Serve(ctx context.Context) error {
 				return err
 			}
 			if request, ok := record.Value.(*lcr.Request); ok {
-				if err := s.inTurn(ctx, topics, func(r *round) error { return r.serve(ctx, request) }); err != nil {
+				if err := s.inTurn(ctx, topics, func(ctx context.Context, r *round) error { return r.serve(ctx, request) }); err != nil {
 					return err
 				}
 			}
@@ -109,7 +110,7 @@ func (s *Snapshot) Once(ctx context.Context) (Report, error) {
 	var floor *offsets.LSN
 	began := time.Now()
 	err := s.persist(ctx, func(ctx context.Context, topics *trail.Topics) error {
-		return s.inTurn(ctx, topics, func(r *round) (err error) {
+		return s.inTurn(ctx, topics, func(ctx context.Context, r *round) (err error) {
 			if floor == nil {
 				floor = new(r.ledger.LastDone.Next())
 			}
@@ -146,18 +147,15 @@ func (s *Snapshot) persist(ctx context.Context, work func(context.Context, *trai
 	})
 }
 
-func (s *Snapshot) inTurn(ctx context.Context, topics *trail.Topics, work func(*round) error) error {
-	turn, err := s.Source.TakeTurn(ctx)
-	if err != nil {
-		return err
-	}
-	defer turn.Close()
-	defer monitor.Of(ctx).Working()()
-	r := &round{turn: turn, topics: topics, console: s.Console, veil: s.Veil, ledger: new(loads.Ledger)}
-	markers, err := topics.ReadMarkers(ctx, r.ledger.Add)
-	if err != nil {
-		return err
-	}
-	markers.Close()
-	return work(r)
+func (s *Snapshot) inTurn(ctx context.Context, topics *trail.Topics, work func(context.Context, *round) error) error {
+	return s.Source.InTurn(ctx, func(ctx context.Context, turn Turn) error {
+		defer monitor.Of(ctx).Working()()
+		r := &round{turn: turn, topics: topics, console: s.Console, veil: s.Veil, ledger: new(loads.Ledger)}
+		markers, err := topics.ReadMarkers(ctx, r.ledger.Add)
+		if err != nil {
+			return err
+		}
+		markers.Close()
+		return work(ctx, r)
+	})
 }

@@ -31,6 +31,8 @@ const (
 var (
 	// ErrNotPrepared means that the pipeline has no slot on this source yet.
 	ErrNotPrepared = errors.New("the source is not prepared: run `millrace prepare`")
+	// ErrStandby means that the server is a standby of the one that was prepared. A failover may be under way.
+	ErrStandby = errors.New("the source is a standby: promote it, or add its primary to the URL")
 	// ErrOtherSelection means that capture last ran with a file that selects other tables.
 	ErrOtherSelection = errors.New("capture has not started with this file's selection of tables: restart it, or run `millrace prepare`")
 	// ErrSlotLost is wrapped by the error that RenewSlot answers.

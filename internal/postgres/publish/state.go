@@ -36,6 +36,7 @@ type state struct {
 	PublicationName string
 
 	Database    uint32 `json:"database"`
+	Standby     bool   `json:"standby"`
 	Role        string `json:"role"`
 	SchemaOwner string `json:"schema_owner"` // empty if there is no schema millrace
 	SchemaOpen  bool   `json:"schema_open"`  // the role may use it and create in it
@@ -74,6 +75,7 @@ WITH own AS (
 	WHERE n.nspname = 'millrace' AND c.relname = ANY ($2::name[] || 'tables'::name))
 SELECT jsonb_build_object(
 	'database', d.oid::bigint,
+	'standby', pg_is_in_recovery(),
 	'role', current_user,
 	'schema_owner', pg_get_userbyid(n.nspowner),
 	'schema_open', has_schema_privilege(n.oid, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE'),
@@ -175,6 +177,9 @@ func (s state) lossError() error {
 
 // readinessError is nil if the slot can be read.
 func (s state) readinessError() error {
+	if s.Standby && s.Stage != unregistered {
+		return ErrStandby
+	}
 	if err := s.lossError(); err != nil || s.Stage == ready {
 		return err
 	}

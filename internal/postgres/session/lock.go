@@ -13,7 +13,16 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const lockPoll = 100 * time.Millisecond
+const (
+	lockPoll = 100 * time.Millisecond
+	// SilenceLimit is how long a frozen or cut-off process keeps what a standby waits for.
+	SilenceLimit = 10 * time.Second
+)
+
+// LockHolders selects the processes that hold the advisory lock $1 in this database.
+const LockHolders = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
+	AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+	AND (classid::bigint << 32 | objid::bigint) = $1`
 
 // LockKey names an advisory lock. It is never negative, so pg_locks shows it plainly.
 func LockKey(parts ...string) int64 {
@@ -23,13 +32,23 @@ func LockKey(parts ...string) int64 {
 // AwaitLock takes an advisory lock for the life of conn, and logs waiting if that takes over a second.
 // It polls, because a statement that waited would hold a snapshot and keep vacuum from its work.
 func AwaitLock(ctx context.Context, conn *pgx.Conn, key int64, waiting string) error {
+	return StandBy(ctx, waiting, func(ctx context.Context) (taken bool, err error) {
+		err = conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", key).Scan(&taken)
+		return taken, err
+	})
+}
+
+// StandBy calls take until it succeeds, and logs waiting if that takes over a second.
+// Each call has a deadline, so that a standby does not hang on a server that has died.
+func StandBy(ctx context.Context, waiting string, take func(context.Context) (bool, error)) error {
 	defer monitor.Of(ctx).StandingBy()()
 	tries := 0
-	return retry.Until(ctx, lockPoll, func() (taken bool, err error) {
+	return retry.Until(ctx, lockPoll, func() (bool, error) {
 		if tries++; tries == int(time.Second/lockPoll) {
 			zerolog.Ctx(ctx).Info().Msg(waiting)
 		}
-		err = conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", key).Scan(&taken)
-		return taken, err
+		ctx, cancel := context.WithTimeout(ctx, SilenceLimit)
+		defer cancel()
+		return take(ctx)
 	})
 }

@@ -91,25 +91,19 @@ func setOptional(ctx context.Context, conn *pgconn.PgConn) error {
 	return nil
 }
 
-// Connect opens a connection with the pinned settings, then each of extra.
+// Connect opens a connection with the pinned settings, then each of extra. Of several hosts it takes the primary.
 func Connect(ctx context.Context, url string, extra ...Settings) (*pgx.Conn, error) {
-	config, err := Config(url, extra...)
-	if err != nil {
-		return nil, err
-	}
-	return pgx.ConnectConfig(ctx, config)
+	return connectPrimary(url, extra, func(config *pgx.ConnConfig) (*pgx.Conn, error) { return pgx.ConnectConfig(ctx, config) })
 }
 
 // ConnectRaw is Connect without pgx's layer, for COPY and the replication protocol. wrap, if not nil, stands before its dialer.
 func ConnectRaw(ctx context.Context, url string, wrap func(pgconn.DialFunc) pgconn.DialFunc, extra ...Settings) (*pgconn.PgConn, error) {
-	config, err := Config(url, extra...)
-	if err != nil {
-		return nil, err
-	}
-	if wrap != nil {
-		config.DialFunc = wrap(config.DialFunc)
-	}
-	return pgconn.ConnectConfig(ctx, &config.Config)
+	return connectPrimary(url, extra, func(config *pgx.ConnConfig) (*pgconn.PgConn, error) {
+		if wrap != nil {
+			config.DialFunc = wrap(config.DialFunc)
+		}
+		return pgconn.ConnectConfig(ctx, &config.Config)
+	})
 }
 
 // OneSnapshot is a transaction that only reads, and sees one state throughout.

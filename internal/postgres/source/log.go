@@ -15,16 +15,13 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/capture"
-	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
-	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const slotPoll = 100 * time.Millisecond
-
-var replication = session.Settings{"replication": "database", "wal_sender_timeout": "30s"}
+// The timeout takes the slot from a capture that is frozen or cut off.
+var replication = session.Settings{"replication": "database", "wal_sender_timeout": session.SilenceLimit.String()}
 
 // decodingMemory keeps a large transaction from spilling to the source's disk,
 // within what the server is sized for. It is used only while such a transaction is decoded.
@@ -55,7 +52,7 @@ func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
 		}
 		// Only now that the slot is ours can nobody move it.
 		slot, err := s.Publisher.Slot(ctx, conn)
-		l.origin = capture.Origin{Source: slot.Source, Start: slot.Confirmed, End: slot.Current, Announced: slot.Announced}
+		l.origin.Source, l.origin.Start, l.origin.End, l.origin.Announced = slot.Source, slot.Confirmed, slot.Current, slot.Announced
 		if err == nil && s.Veiled {
 			if l.origin.Listings, err = s.Publisher.Census(ctx, conn); err == nil {
 				l.origin.Definitions, err = Describe(ctx, conn, l.origin.Listings)
@@ -73,24 +70,25 @@ func (s *Source) OpenLog(ctx context.Context) (capture.Log, error) {
 }
 
 func (l *log) takeSlot(ctx context.Context, s *Source, conn *pgx.Conn) error {
-	defer monitor.Of(ctx).StandingBy()()
-	waits := 0
-	return retry.Until(ctx, slotPoll, func() (bool, error) {
+	for {
 		slot, err := s.Publisher.Slot(ctx, conn)
-		if err != nil || !slot.Active {
-			if err == nil {
-				err = l.start(ctx, s.URL, slot)
-			}
-			if session.State(err) != pgerrcode.ObjectInUse {
-				return true, err
+		if err != nil {
+			return err
+		}
+		if !slot.Active {
+			if err := l.start(ctx, s.URL, slot); session.State(err) != pgerrcode.ObjectInUse {
+				return err
 			}
 			l.Close()
 		}
-		if waits++; waits == int(time.Second/slotPoll) {
-			zerolog.Ctx(ctx).Info().Str("slot", slot.Name).Msg("another capture is reading the source: standing by")
+		err = session.StandBy(ctx, "another capture is reading the source: standing by", func(ctx context.Context) (free bool, err error) {
+			err = conn.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active)", slot.Name).Scan(&free)
+			return free, err
+		})
+		if err != nil {
+			return err
 		}
-		return false, nil
-	})
+	}
 }
 
 func (l *log) start(ctx context.Context, url string, slot publish.Slot) (err error) {
@@ -99,6 +97,9 @@ func (l *log) start(ctx context.Context, url string, slot publish.Slot) (err err
 	}
 	l.socket, l.slot = socketOf(l.conn), slot.Name
 	if err := l.conn.Exec(ctx, decodingMemory).Close(); err != nil {
+		return err
+	}
+	if l.origin.History, err = readHistory(ctx, l.conn); err != nil {
 		return err
 	}
 	const whereConfirmed = 0

@@ -23,7 +23,7 @@ type reader struct {
 }
 
 func (v *view) NewReader(ctx context.Context) (snapshot.Reader, error) {
-	conn, err := session.ConnectRaw(ctx, v.source.URL, dialSocket, session.Qualified, session.Settings{"max_parallel_workers_per_gather": "0"})
+	conn, err := v.source.connectRaw(ctx, dialSocket, session.Qualified, session.Settings{"max_parallel_workers_per_gather": "0"})
 	return &reader{conn: conn, snapshot: v.snapshot}, err
 }
 

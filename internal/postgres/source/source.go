@@ -9,9 +9,11 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/capture"
+	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
@@ -32,14 +34,50 @@ type Source struct {
 	Publisher publish.Publisher
 	// Veiled has a log opened with the listings and definitions that a veil needs.
 	Veiled bool
+	// badge, if set, is an advisory lock that each connection shares, by which a successor finds them.
+	badge int64
 }
 
-func (s *Source) connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := session.Connect(ctx, s.URL, session.Qualified)
+func (s *Source) connect(ctx context.Context, extra ...session.Settings) (*pgx.Conn, error) {
+	conn, err := session.Connect(ctx, s.URL, append(extra, session.Qualified)...)
 	if err != nil {
 		return nil, fmt.Errorf("site %s: %w", s.Publisher.Site, err)
 	}
-	return conn, nil
+	return conn, s.wearBadge(ctx, conn.PgConn())
+}
+
+func (s *Source) connectRaw(ctx context.Context, wrap func(pgconn.DialFunc) pgconn.DialFunc, extra ...session.Settings) (*pgconn.PgConn, error) {
+	conn, err := session.ConnectRaw(ctx, s.URL, wrap, extra...)
+	if err != nil {
+		return nil, err
+	}
+	return conn, s.wearBadge(ctx, conn)
+}
+
+// wearBadge closes the connection if it fails.
+func (s *Source) wearBadge(ctx context.Context, conn *pgconn.PgConn) error {
+	if s.badge == 0 {
+		return nil
+	}
+	err := conn.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_lock_shared(%d)", s.badge)).Close()
+	if err != nil {
+		session.Close(conn)
+	}
+	return err
+}
+
+// Check reports what the source lacks, also for a failover to another host of its URL.
+func (s *Source) Check(ctx context.Context, conn *pgx.Conn) ([]finding.Finding, error) {
+	findings, err := s.Publisher.Check(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := session.Hosts(s.URL, session.Qualified)
+	if err != nil {
+		return nil, err
+	}
+	failover, err := s.Publisher.CheckFailover(ctx, conn, hosts)
+	return append(findings, failover...), err
 }
 
 // With runs work on a connection of its own, as the publisher's methods need it.
@@ -57,8 +95,8 @@ func (s *Source) Prepare(ctx context.Context) error { return s.With(ctx, s.prepa
 
 // prepare leaves a source that has its slot to Sync, so that a busy new table does not hold up a restart.
 func (s *Source) prepare(ctx context.Context, conn *pgx.Conn) error {
-	if _, err := s.Publisher.Slot(ctx, conn); err == nil {
-		return nil
+	if _, err := s.Publisher.Slot(ctx, conn); err == nil || errors.Is(err, publish.ErrStandby) {
+		return err
 	}
 	return s.Publisher.Prepare(ctx, conn)
 }

@@ -1,8 +1,11 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,27 +18,54 @@ import (
 	"github.com/millrace-db/millrace/internal/snapshot"
 )
 
-// turn is a connection that holds the pipeline's advisory lock for snapshots.
+// turn is the work of the snapshot that holds the pipeline's advisory lock.
 type turn struct {
 	*Source
 	conn *pgx.Conn
 }
 
-// TakeTurn implements snapshot.Source.
-func (s *Source) TakeTurn(ctx context.Context) (snapshot.Turn, error) {
-	conn, err := s.connect(ctx)
+// InTurn implements snapshot.Source. The lock has a connection of its own, which the server ends when that falls silent.
+func (s *Source) InTurn(ctx context.Context, work func(context.Context, snapshot.Turn) error) error {
+	lease, err := s.connect(ctx, session.Settings{"idle_session_timeout": session.SilenceLimit.String()})
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer session.Close(lease)
 	key := session.LockKey("snapshot", s.Publisher.Pipeline, s.Publisher.Site)
-	if err := session.AwaitLock(ctx, conn, key, "another snapshot is at work on the source: standing by"); err != nil {
-		session.Close(conn)
-		return nil, err
+	if err := session.AwaitLock(ctx, lease, key, "another snapshot is at work on the source: standing by"); err != nil {
+		return err
 	}
-	return &turn{Source: s, conn: conn}, nil
+	// A frozen predecessor would keep its locks on tables, and vacuum from its work.
+	worker := *s
+	worker.badge = session.LockKey("snapshot's work", s.Publisher.Pipeline, s.Publisher.Site)
+	_, err = lease.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE usename = current_user AND pid IN (SELECT pid `+session.LockHolders+")", worker.badge)
+	if err != nil {
+		return fmt.Errorf("end the connections of the last snapshot: %w", err)
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	var holding sync.WaitGroup
+	holding.Go(func() { cancel(keepAlive(ctx, lease)) })
+	defer holding.Wait()
+	defer cancel(nil)
+	err = worker.With(ctx, func(ctx context.Context, conn *pgx.Conn) error { return work(ctx, &turn{Source: &worker, conn: conn}) })
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	return err
 }
 
-func (t *turn) Close() { session.Close(t.conn) }
+func keepAlive(ctx context.Context, lease *pgx.Conn) error {
+	return retry.Until(ctx, time.Second, func() (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, session.SilenceLimit)
+		defer cancel()
+		if err := lease.Ping(ctx); err != nil {
+			return false, fmt.Errorf("the turn on the source was lost: %w", err)
+		}
+		return false, nil
+	})
+}
 
 func (t *turn) Inventory(ctx context.Context) (inventory *lcr.Inventory, err error) {
 	// Capture reports a table that cannot be published; the others can be loaded.
@@ -53,8 +83,10 @@ func (t *turn) Inventory(ctx context.Context) (inventory *lcr.Inventory, err err
 	if inventory.Branch, err = session.Timeline(ctx, t.conn); err != nil {
 		return nil, err
 	}
-	inventory.LSN, inventory.Listings, err = t.Publisher.Inventory(ctx, t.conn)
-	return inventory, err
+	if inventory.LSN, inventory.Listings, err = t.Publisher.Inventory(ctx, t.conn); err != nil {
+		return nil, err
+	}
+	return inventory, publish.AwaitStandbys(ctx, t.conn, inventory.LSN)
 }
 
 // reportOpenWriters names, until ctx ends, the transactions that a new slot has to wait for.
@@ -62,7 +94,7 @@ func (t *turn) reportOpenWriters(ctx context.Context) {
 	const after = 5 * time.Second
 	for retry.Sleep(ctx, after) == nil {
 		var pids []int32
-		// A cancelled query would cost the connection, and the turn with it.
+		// A cancelled query would cost the connection.
 		err := t.conn.QueryRow(context.WithoutCancel(ctx), `
 			SELECT array_agg(DISTINCT blocker) FROM pg_stat_activity, unnest(pg_blocking_pids(pid)) blocker
 			WHERE backend_type = 'walsender' AND usename = current_user`).Scan(&pids)

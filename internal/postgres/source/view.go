@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/postgres/ddl"
+	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/snapshot"
 )
@@ -56,7 +57,7 @@ func (t *turn) Freeze(ctx context.Context, tables []lcr.TableID) (snapshot.View,
 // open takes over the snapshot of a new slot, which shows exactly what committed
 // below the slot's consistent point. The slot goes at once, so it holds no log back.
 func (v *view) open(ctx context.Context) (pgx.Tx, error) {
-	walsender, err := session.ConnectRaw(ctx, v.source.URL, nil, replication)
+	walsender, err := v.source.connectRaw(ctx, nil, replication)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +132,9 @@ func (s *Source) Export(ctx context.Context, work func(name string, lsn offsets.
 			return err
 		}
 		defer frozen.Close()
+		if err := publish.AwaitStandbys(ctx, conn, frozen.LSN()); err != nil {
+			return err
+		}
 		return work(frozen.(*view).snapshot, frozen.LSN())
 	})
 }
