@@ -124,14 +124,15 @@ type status struct {
 		From, To, State, Error string
 		LagBytes               *int64 `json:"lag_bytes"`
 		Tables                 []tableStatus
+		Lanes                  []struct{ Running bool }
 	}
 }
 
 type tableStatus struct {
-	Table, State string
-	LoadedAt     string `json:"instantiation_lsn"`
-	Progress     int64
-	LoadedRows   int64 `json:"loaded_rows"`
+	Table, State, Lane string
+	LoadedAt           string `json:"instantiation_lsn"`
+	Progress           int64
+	LoadedRows         int64 `json:"loaded_rows"`
 }
 
 func (p *pipeline) status(wantExit int) (s status) {

@@ -19,7 +19,6 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/retry"
@@ -43,6 +42,10 @@ type Route struct {
 	Until *offsets.LSN
 	// Buffer, if set, is told what the route no longer needs.
 	Buffer Buffer
+	// Lanes, if above 1, is how many share the work. RunLanes then takes the place of Run.
+	Lanes int
+	// Reached, if set, hears how far the whole route has come.
+	Reached func(offsets.Checkpoint)
 }
 
 // Method is what a route's instantiation brings to the target.
@@ -74,8 +77,11 @@ type Buffer interface {
 // Run returns nil when ctx ends or Until is reached, or an error that needs a person.
 func (r *Route) Run(ctx context.Context) error {
 	return retry.Loop(ctx, func(ctx context.Context) error {
-		for {
-			switch err := r.attempt(ctx); {
+		for unshared := false; ; {
+			err := r.attempt(ctx, unshared)
+			switch unshared = errors.Is(err, errUnshared); {
+			case unshared:
+				zerolog.Ctx(ctx).Warn().Msg(err.Error())
 			case errors.Is(err, errReached):
 				return nil
 			case errors.Is(err, errWaveOutdated):
@@ -87,7 +93,7 @@ func (r *Route) Run(ctx context.Context) error {
 	})
 }
 
-func (r *Route) attempt(ctx context.Context) (err error) {
+func (r *Route) attempt(ctx context.Context, loadsAlone bool) (err error) {
 	lease, err := r.Target.Acquire(ctx)
 	if err != nil {
 		return err
@@ -108,9 +114,9 @@ func (r *Route) attempt(ctx context.Context) (err error) {
 			return err
 		}
 		defer topics.Close()
-		route, memory := *r, new(lcr.Memory)
-		route.Rules = r.Rules.Among(memory)
-		return (&tenure{Route: &route, memory: memory, lease: lease, topics: topics}).run(ctx)
+		t := r.newTenure(lease, topics)
+		t.loadsAlone = loadsAlone
+		return t.run(ctx)
 	})
 	return withWayOut(group.Wait())
 }

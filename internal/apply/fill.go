@@ -26,13 +26,15 @@ type filling struct {
 	group   *errgroup.Group
 	open    map[lcr.TableID]*intake
 	read    []int64 // the chunks' offsets so far
+	job     *Job    // set if lanes share the load
 }
 
 // fill writes tables' chunks as they come. A table that the load gives up on stays loading, for the next.
 // With read, it goes on from those offsets, where a wave paused.
 func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, read []int64, intakes []*intake) error {
-	sessions := newPool(t.lease)
+	sessions := newPool(t.lease.Open)
 	defer sessions.close()
+	lasting := ctx
 	group, ctx := errgroup.WithContext(ctx)
 	f := &filling{tenure: t, markers: m, load: load, pool: sessions, group: group, open: map[lcr.TableID]*intake{}, read: read}
 	for _, in := range intakes {
@@ -44,9 +46,15 @@ func (t *tenure) fill(ctx context.Context, m *markers, load *loads.Load, read []
 				return err
 			}
 		}
+		if err := f.postHaul(ctx); err != nil {
+			return err
+		}
 		return f.receive(ctx)
 	})
-	if err := group.Wait(); err != nil || len(f.open) == 0 {
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := f.recallHaul(lasting); err != nil || len(f.open) == 0 {
 		return err
 	}
 	t.paused = f
@@ -107,7 +115,7 @@ func (f *filling) receive(ctx context.Context) error {
 		select {
 		case next := <-chunks:
 			if chunk, ok := next.value.(*lcr.Chunk); ok {
-				err = f.accept(ctx, chunk)
+				err = f.accept(ctx, chunk, next.partition)
 			} else {
 				err = next.err
 			}
@@ -137,12 +145,15 @@ func (f *filling) receive(ctx context.Context) error {
 }
 
 // accept starts a chunk's copy. It waits for a free session, which is what holds back the reading.
-func (f *filling) accept(ctx context.Context, chunk *lcr.Chunk) error {
+func (f *filling) accept(ctx context.Context, chunk *lcr.Chunk, partition int) error {
 	in := f.open[chunk.Table]
 	if in == nil || chunk.Load != f.load.Load || in.seen[chunk.Index] {
 		return nil
 	}
-	if err := f.pool.use(ctx, in.admit(chunk), f.group.Go); err != nil {
+	in.count(chunk)
+	if f.job != nil && hauler(chunk, partition, f.job.Lanes) != 0 {
+		in.shared = true
+	} else if err := f.pool.use(ctx, in.copying(chunk, f.job != nil), f.group.Go); err != nil {
 		return err
 	}
 	f.settle(ctx, in)
@@ -209,6 +220,9 @@ func (f *filling) stalled(ctx context.Context) error {
 // finish indexes a table once its rows are in, and marks it loaded.
 func (f *filling) finish(ctx context.Context, in *intake) error {
 	if err := in.awaitCopies(ctx); err != nil {
+		return err
+	}
+	if err := f.awaitHaul(ctx, in); err != nil {
 		return err
 	}
 	indexing, indexCtx := errgroup.WithContext(ctx)

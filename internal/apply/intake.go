@@ -21,6 +21,7 @@ type intake struct {
 	loader *rules.Loader
 	tally  lcr.Tally
 	seen   map[int64]bool // chunk indexes
+	shared bool           // other lanes copy some of them
 	// copied is wholly free when every chunk so far is in the target.
 	copied *semaphore.Weighted
 }
@@ -47,17 +48,24 @@ func (r *Route) newIntake(table *Table, load *loads.Load) (*intake, error) {
 	return in, nil
 }
 
-// admit counts a chunk and returns the step that copies it. If that fails, the table is never finished.
-func (in *intake) admit(chunk *lcr.Chunk) Step {
+func (in *intake) count(chunk *lcr.Chunk) {
 	in.seen[chunk.Index] = true
 	in.tally.Add(chunk)
+}
+
+// copying returns the step that copies a chunk, alone or as one of a haul's lanes. If that fails, the table is never finished.
+func (in *intake) copying(chunk *lcr.Chunk, hauled bool) Step {
 	in.copied.TryAcquire(1)
 	return func(ctx context.Context, session Session) error {
 		shaped, err := in.loader.Chunk(chunk)
 		if err != nil {
 			return retry.Stopf("a rule fails on a row of %s: %w; correct the rule and start again", in.Name, err)
 		}
-		if err := session.Copy(ctx, in.Table, shaped); err != nil {
+		store := session.Copy
+		if hauled {
+			store = session.(LaneSession).CopyOnce
+		}
+		if err := store(ctx, in.Table, shaped); err != nil {
 			return fmt.Errorf("load %s: %w", in.Name, err)
 		}
 		in.copied.Release(1)

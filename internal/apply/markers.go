@@ -19,8 +19,9 @@ const askEvery = 10 * time.Second
 type delivery struct {
 	value any
 	// offsets, for a chunk, are where its reader stands after it.
-	offsets []int64
-	err     error
+	offsets   []int64
+	partition int
+	err       error
 }
 
 // deliver passes on what reader reads until ctx ends, and then closes it.
@@ -32,7 +33,7 @@ func deliver(ctx context.Context, reader *trail.Reader) <-chan delivery {
 			var record trail.Record
 			record, err = reader.Next(ctx)
 			select {
-			case deliveries <- delivery{record.Value, reader.ChunkOffsets(), err}:
+			case deliveries <- delivery{record.Value, reader.ChunkOffsets(), record.ChunkPartition(), err}:
 			case <-ctx.Done():
 				return
 			}

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/rs/zerolog"
 
@@ -105,7 +104,7 @@ func (m *mender) overwrite(ctx context.Context, change fold.Change, rejection *R
 			return nil
 		case rejection.Kind == MissingRow && change.Op == lcr.Update:
 			whole := change.After()
-			if slices.ContainsFunc(whole.Values(nil), func(v lcr.Value) bool { return v.Kind() == lcr.Unchanged }) {
+			if hasUnchanged(whole) {
 				return rejection.adding("it cannot be inserted, since the source did not send all its values")
 			}
 			change.Op, change.Old, change.New = lcr.Insert, nil, whole

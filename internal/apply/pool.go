@@ -10,12 +10,12 @@ var loaders = min(max(runtime.GOMAXPROCS(0), 3), 4)
 
 // pool lends sessions, opened on first use, to those who ask in the order that they ask.
 type pool struct {
-	lease Lease
+	open  func(context.Context) (Session, error)
 	slots chan Session // nil stands for one not yet opened
 }
 
-func newPool(lease Lease) *pool {
-	p := &pool{lease: lease, slots: make(chan Session, loaders)}
+func newPool(open func(context.Context) (Session, error)) *pool {
+	p := &pool{open: open, slots: make(chan Session, loaders)}
 	for range loaders {
 		p.slots <- nil
 	}
@@ -30,7 +30,7 @@ func (p *pool) use(ctx context.Context, step Step, start func(func() error)) err
 		start(func() (err error) {
 			defer func() { p.slots <- session }()
 			if session == nil {
-				if session, err = p.lease.Open(ctx); err != nil {
+				if session, err = p.open(ctx); err != nil {
 					return err
 				}
 			}

@@ -17,12 +17,10 @@ import (
 
 // resume takes up the stored state, and brings it in line with the configuration and the user's orders.
 func (t *tenure) resume(ctx context.Context) error {
-	state, err := t.admin.State(ctx)
+	state, err := t.takeState(ctx)
 	if err != nil {
 		return err
 	}
-	t.progress.Store(cmp.Or(state.Progress, new(Progress)))
-	t.takeRoster(state.Tables)
 	t.horizon.recall(state.Tables)
 	if err := t.requireBefore(t.roster.where((*Table).follows)); err != nil {
 		return err
@@ -34,6 +32,16 @@ func (t *tenure) resume(ctx context.Context) error {
 		return err
 	}
 	return t.takeUpRules(ctx)
+}
+
+func (t *tenure) takeState(ctx context.Context) (State, error) {
+	state, err := t.admin.State(ctx)
+	if err == nil {
+		t.progress.Store(cmp.Or(state.Progress, new(Progress)))
+		t.takeRoster(state.Tables)
+		t.spread = state.Spread
+	}
+	return state, err
 }
 
 func (t *tenure) takeRoster(tables []*Table) {
@@ -53,12 +61,15 @@ func (t *tenure) recallTables(ctx context.Context) error {
 	return t.takeUpRules(ctx)
 }
 
-// position is how far a table that follows the trail has come.
+// position is how far a table that follows the trail has come, in the lane that is furthest.
 func (t *tenure) position(table *Table) offsets.LSN {
-	if table.Phase == Streaming {
-		return t.current().At.Commit
+	switch {
+	case table.Phase != Streaming:
+		return table.From
+	case t.spread != nil:
+		return offsets.Later(t.current().At.Commit, t.spread.furthest())
 	}
-	return table.From
+	return t.current().At.Commit
 }
 
 // requireBefore refuses an Until that tables have passed.
@@ -112,6 +123,9 @@ func (t *tenure) takeInventory(ctx context.Context, floor offsets.LSN) error {
 			if err := t.store(ctx, amendment{forget: t.roster.unfinished()}, nil); err != nil {
 				return err
 			}
+		}
+		if err := t.dissolve(ctx); err != nil {
+			return err
 		}
 		progress.Source, progress.AsOf = inventory.Source, time.Now()
 		progress.Checkpoint = offsets.Checkpoint{Cursor: offsets.StartAt(inventory.LSN), Hint: inventory.Trail}

@@ -34,6 +34,7 @@ type binding struct {
 	table  *Table // nil if the layout's table is not ours
 	shape  *fold.Table
 	from   offsets.LSN
+	placed Placement
 	rules  *rules.Binding
 	misfit error
 }
@@ -56,7 +57,14 @@ type gatherer struct {
 	schema   schemaListener
 	// barrier, which the listener sets, has it see the open transaction to its end.
 	barrier bool
+	dealer  *dealer // if set, it keeps only some lanes' changes
+	// yields, if set, can have it halt before a transaction of which nothing is written.
+	yields func(commit offsets.LSN) bool
+	budget int
 
+	opening  offsets.Checkpoint // just before the last transaction
+	parted   bool               // a run has taken a part of the open transaction
+	seen     offsets.LSN        // how far the batches reach
 	last     offsets.Commit
 	pending  run
 	whole    int // of pending's changes, those below its end
@@ -66,7 +74,7 @@ type gatherer struct {
 }
 
 func newGatherer(from offsets.Cursor) *gatherer {
-	return &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, last: from.Last}
+	return &gatherer{tables: map[lcr.TableID]binding{}, bindings: map[*lcr.Layout]*binding{}, last: from.Last, budget: runBudget}
 }
 
 func (g *gatherer) bind(layout *lcr.Layout) *binding {
@@ -83,10 +91,14 @@ func (g *gatherer) bind(layout *lcr.Layout) *binding {
 
 func (g *gatherer) add(step trail.Step) error {
 	before := g.gathered
+	g.seen = step.Batch.To.Commit
 	for i := range step.Batch.Transactions {
 		transaction := &step.Batch.Transactions[i]
 		if g.until != nil && !transaction.LSN.Before(*g.until) {
 			break
+		}
+		if transaction.Commit != g.last {
+			g.opening = offsets.Checkpoint{Cursor: offsets.Cursor{At: transaction.LSN.Boundary(), Last: g.last}, Hint: step.First}
 		}
 		if err := g.addTransaction(transaction); err != nil {
 			return err
@@ -126,7 +138,7 @@ func (g *gatherer) reach(lsn offsets.LSN, hint offsets.Bookmark) {
 		g.pending.end = new(offsets.Checkpoint)
 	}
 	*g.pending.end = offsets.Checkpoint{Cursor: offsets.Cursor{At: lsn.Boundary(), Last: g.last}, Hint: hint}
-	g.whole = len(g.pending.changes)
+	g.whole, g.parted = len(g.pending.changes), false
 }
 
 func (g *gatherer) addTransaction(transaction *lcr.Transaction) error {
@@ -178,18 +190,35 @@ func (g *gatherer) addChange(change *lcr.Change, transaction *lcr.Transaction) e
 	if err != nil {
 		return &ruleFailure{name: b.table.Name, at: transaction.LSN, cause: err}
 	}
-	if keep {
-		g.gathered++
-		g.cost += changeCost + valueCost*len(b.shape.Written)
-		g.pending.changes = append(g.pending.changes, fold.Change{
-			Table: b.shape, Commit: transaction.LSN, Op: shaped.Op, Old: shaped.Old, New: shaped.New,
-			Place: change.Place, XID: transaction.XID, Time: transaction.Time,
-		})
+	if !keep {
+		return nil
 	}
+	next := fold.Change{
+		Table: b.shape, Commit: transaction.LSN, Op: shaped.Op, Old: shaped.Old, New: shaped.New,
+		Place: change.Place, XID: transaction.XID, Time: transaction.Time,
+	}
+	if g.dealer != nil {
+		if ours, barrier := g.dealer.deal(&next, b.placed); barrier {
+			return errHalt
+		} else if !ours {
+			return nil
+		}
+	}
+	if g.yields != nil && !g.barrier && !g.parted && g.yields(transaction.LSN) {
+		return errHalt
+	}
+	g.gathered++
+	g.cost += changeCost + valueCost*len(b.shape.Written)
+	g.pending.changes = append(g.pending.changes, next)
 	return nil
 }
 
-func (g *gatherer) full() bool { return g.cost >= runBudget }
+// forgetOpen has a gatherer that has halted end just before the transaction that it was in.
+func (g *gatherer) forgetOpen() {
+	g.pending.changes, g.pending.end, g.pending.latest = g.pending.changes[:g.whole], new(g.opening), g.last.Time
+}
+
+func (g *gatherer) full() bool { return g.cost >= g.budget }
 
 func (g *gatherer) empty() bool { return !g.committable() && len(g.pending.changes) == 0 }
 
@@ -203,6 +232,7 @@ func (g *gatherer) take() run {
 		taken.changes, rest = taken.changes[:g.whole], slices.Clone(taken.changes[g.whole:])
 	}
 	g.cost = g.cost * len(rest) / max(len(g.pending.changes), 1)
+	g.parted = taken.end == nil
 	g.pending, g.whole = run{changes: rest, marked: taken.marked && rest != nil}, 0
 	return taken
 }

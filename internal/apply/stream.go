@@ -79,7 +79,11 @@ func (t *tenure) openStream(ctx context.Context, source string, from offsets.Che
 func (s *stream) include(tables ...*Table) {
 	for _, table := range tables {
 		shape := fold.NewTable(table.Shape)
-		s.tables[table.ID] = binding{table: table, shape: shape, from: table.From}
+		bound := binding{table: table, shape: shape, from: table.From}
+		if s.dealer != nil {
+			bound.placed = s.dealer.Spread[table.ID]
+		}
+		s.tables[table.ID] = bound
 		s.writer.include(table, shape)
 	}
 }
@@ -146,6 +150,9 @@ func (s *stream) advance(ctx context.Context, wake <-chan struct{}) (err error) 
 	}
 	return nil
 }
+
+// atEase reports whether closing the stream would throw no work away.
+func (s *stream) atEase() bool { return s.empty() && !s.parted && !s.behind }
 
 // ripe reports whether an idle target should be given what there is.
 func (s *stream) ripe() bool {

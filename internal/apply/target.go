@@ -96,6 +96,7 @@ type State struct {
 	Progress *Progress // nil before the first inventory
 	Tables   []*Table
 	Orders   []Order // oldest first
+	Spread   *Job    // the last, if the target has its lanes' positions. Progress is then no further than the slowest.
 }
 
 // ErrNewOrders has a route start again, which is when it reads its orders.

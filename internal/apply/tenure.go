@@ -1,21 +1,15 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/millrace-db/millrace/internal/lcr"
-	"github.com/millrace-db/millrace/internal/offsets"
 	"github.com/millrace-db/millrace/internal/trail"
 )
-
-// durableEvery is how often a Buffer hears of progress, which costs the target a flush of its log.
-const durableEvery = time.Second
 
 // errWaveOutdated ends a tenure, since only a new lease makes sure that a wave's last commit has landed or never will.
 // The next tenure meets the cause again before it starts a wave.
@@ -38,9 +32,19 @@ type tenure struct {
 	// withheld counts the loads that were in vain because capture or snapshot kept a column back.
 	withheld int
 
+	spread     *Job // the last, while the target has its lanes' positions
+	solitude   solitude
+	loadsAlone bool
+
 	// The main stream's writer shares these.
 	progress atomic.Pointer[Progress]
 	settled  atomic.Bool // every table is streaming
+}
+
+func (r *Route) newTenure(lease Lease, topics *trail.Topics) *tenure {
+	route, memory := *r, new(lcr.Memory)
+	route.Rules = r.Rules.Among(memory)
+	return &tenure{Route: &route, memory: memory, lease: lease, topics: topics}
 }
 
 func (t *tenure) current() Progress { return *t.progress.Load() }
@@ -125,73 +129,3 @@ func (t *tenure) store(ctx context.Context, a amendment, progress *Progress) err
 }
 
 func (t *tenure) noteRoster() { t.settled.Store(len(t.roster.unfinished()) == 0) }
-
-// follow runs the main stream to the boundary until, if that is set. With waves, it starts one when needed and pauses when that is over.
-func (t *tenure) follow(ctx context.Context, until *offsets.LSN, waves bool) error {
-	from := t.current()
-	if until != nil && !from.At.Commit.Before(*until) {
-		return nil
-	}
-	session, err := t.lease.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	main, err := t.openStream(ctx, from.Source, from.Checkpoint, newRunWriter(t.Policy, session))
-	if err != nil {
-		return err
-	}
-	tables, migration := t.roster.streaming(), &migrator{tenure: t, ctx: ctx, stream: main, session: session}
-	main.include(tables...)
-	main.commit, main.schema = t.committer(session), migration
-	if main.until = until; len(tables) > 0 && waves {
-		zerolog.Ctx(ctx).Info().Int("tables", len(tables)).Stringer("lsn", from.At).Msg("streaming")
-	}
-	for err == nil && !main.done && (migration.open || !t.wave.isOver()) {
-		if migration.open {
-			err = main.advance(ctx, nil)
-			continue
-		}
-		// Listings still unread could rule out the loads that a wave would choose.
-		if waves && t.wave == nil && !t.settled.Load() && main.seenOpeningEnd() {
-			t.startWave(ctx)
-		}
-		err = main.advance(ctx, t.wave.over())
-	}
-	if err = main.closeAfter(err); migration.open && outlives(err) {
-		return cmp.Or(t.recallTables(ctx), err)
-	}
-	return err
-}
-
-// outlives reports whether a tenure goes on after the main stream has failed with err.
-func outlives(err error) bool {
-	_, isFault := errors.AsType[fault](err)
-	_, lost := lostTrail(err)
-	return isFault || lost
-}
-
-func (t *tenure) committer(session Session) func(context.Context, run) error {
-	var durableAt time.Time
-	return func(ctx context.Context, r run) error {
-		progress, release := t.current(), t.Buffer != nil && t.settled.Load() && time.Since(durableAt) >= durableEvery
-		progress.Checkpoint, progress.AsOf = *r.end, time.Now()
-		if r.latest != 0 {
-			progress.AsOf = time.UnixMicro(r.latest)
-		}
-		if len(r.sequences) > 0 {
-			if err := onDatabase(session, func(database Database) error { return database.Advance(ctx, r.sequences) }); err != nil {
-				return err
-			}
-		}
-		if err := session.Commit(ctx, &progress, r.marked || release); err != nil {
-			return err
-		}
-		t.progress.Store(&progress)
-		if release {
-			durableAt = time.Now()
-			t.Buffer.Applied(progress.Checkpoint)
-		}
-		return nil
-	}
-}

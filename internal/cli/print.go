@@ -63,14 +63,33 @@ func printStatus(w io.Writer, status *pipeline.Status, asJSON bool) error {
 		if route.Parked > 0 {
 			fmt.Fprintf(out, ", %d parked (see `millrace errors list`)", route.Parked)
 		}
-		if endHeading(out, route.Error); len(route.Tables) > 0 {
-			fmt.Fprintln(out, "  TABLE\tSTATE\tLOADED AT\tROWS LOADED\tPROGRESS\tLAG")
-		}
-		for _, table := range route.Tables {
-			fmt.Fprintf(out, "  %s\t%s\t%s\t%d\t%d%%\t%s\n", table.Table, table.State, table.InstantiationLSN, table.LoadedRows, table.Progress, size(table.LagBytes))
-		}
+		endHeading(out, route.Error)
+		printRoute(out, route)
 	}
 	return out.Flush()
+}
+
+func printRoute(out io.Writer, route pipeline.RouteStatus) {
+	heading := "  TABLE\tSTATE\tLOADED AT\tROWS LOADED\tPROGRESS\tLAG"
+	if len(route.Lanes) > 0 {
+		heading += "\tLANE"
+	}
+	for _, lane := range route.Lanes {
+		if fmt.Fprintf(out, "  lane %d: at %s", lane.Lane, lane.LSN); !lane.Running {
+			fmt.Fprint(out, ", not running")
+		}
+		fmt.Fprintln(out)
+	}
+	if len(route.Tables) > 0 {
+		fmt.Fprintln(out, heading)
+	}
+	for _, table := range route.Tables {
+		fmt.Fprintf(out, "  %s\t%s\t%s\t%d\t%d%%\t%s", table.Table, table.State, table.InstantiationLSN, table.LoadedRows, table.Progress, size(table.LagBytes))
+		if len(route.Lanes) > 0 {
+			fmt.Fprint(out, "\t"+table.Lane)
+		}
+		fmt.Fprintln(out)
+	}
 }
 
 func endHeading(w io.Writer, failure string) {

@@ -38,6 +38,7 @@ type Site struct {
 type Route struct {
 	From, To      string
 	Tables        selection.Set
+	Lanes         int
 	Instantiate   string
 	OnError       string
 	SchemaChanges string
@@ -66,7 +67,7 @@ const (
 )
 
 func newRoute(from, to string) Route {
-	return Route{From: from, To: to, Instantiate: InstantiateAll, OnError: OnErrorStop, SchemaChanges: SchemaFollow, CTAS: CTASRows}
+	return Route{From: from, To: to, Lanes: 1, Instantiate: InstantiateAll, OnError: OnErrorStop, SchemaChanges: SchemaFollow, CTAS: CTASRows}
 }
 
 // Rule changes how a route treats the tables that match one pattern.

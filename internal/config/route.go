@@ -13,7 +13,10 @@ import (
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
-const tablespacePrefix = "tablespace:"
+const (
+	tablespacePrefix = "tablespace:"
+	mostLanes        = 64
+)
 
 var (
 	routeKeys = vocabulary{
@@ -68,14 +71,14 @@ func (d *document) route(node *yaml.Node, sites map[string]Site) Route {
 		}
 	}
 	route.Tables = d.selection(patterns...)
-	if lanes := keys.optional("lanes"); lanes != nil {
-		d.checkLanes(lanes)
-	}
 	if instantiate := keys.optional("instantiate"); instantiate != nil {
 		route.Instantiate = d.choice(instantiate, "instantiate value", instantiateValues)
 	}
 	if onError := keys.optional("on_error"); onError != nil {
 		route.OnError = d.choice(onError, "on_error value", onErrorValues)
+	}
+	if lanes := keys.optional("lanes"); lanes != nil {
+		route.Lanes = d.lanes(lanes, route)
 	}
 	if changes := keys.optional("schema_changes"); changes != nil {
 		route.SchemaChanges = d.choice(changes, "schema_changes value", schemaValues)
@@ -114,13 +117,15 @@ func shaping(all []Rule, maskKey string) (rules.Set, error) {
 	return rules.NewSet(shaping, maskKey)
 }
 
-func (d *document) checkLanes(node *yaml.Node) {
-	switch lanes, err := strconv.Atoi(d.text(node, "lanes")); {
-	case err != nil || lanes < 1:
-		d.fail(node, "lanes must be a whole number, 1 or more")
-	case lanes > 1:
-		d.fail(node, "more than one lane is %s", notYet)
+func (d *document) lanes(node *yaml.Node, route Route) int {
+	lanes, err := strconv.Atoi(d.text(node, "lanes"))
+	switch {
+	case err != nil || lanes < 1 || lanes > mostLanes:
+		d.fail(node, "lanes must be a whole number from 1 to %d", mostLanes)
+	case lanes > 1 && route.OnError == OnErrorQueue:
+		d.fail(node, "on_error: queue parks whole transactions, which lanes divide: use one lane, or another on_error")
 	}
+	return lanes
 }
 
 func (d *document) flag(node *yaml.Node, key string) bool {

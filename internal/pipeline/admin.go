@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -117,6 +118,9 @@ func (p *Pipeline) Prepare(ctx context.Context) error {
 				return err
 			}
 			topics.Close()
+			if err := p.prepareGroups(ctx, site); err != nil {
+				return err
+			}
 		}
 		s := p.source(site)
 		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
@@ -187,5 +191,9 @@ func (p *Pipeline) deleteTopics(ctx context.Context, site string) error {
 		return err
 	}
 	defer topics.Close()
-	return topics.Delete(ctx)
+	err = topics.Delete(ctx)
+	for _, route := range p.routesFrom(site) {
+		err = errors.Join(err, p.group(route).Delete(ctx))
+	}
+	return err
 }

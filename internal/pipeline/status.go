@@ -43,6 +43,7 @@ type RouteStatus struct {
 	LagBytes   *int64        `json:"lag_bytes"`
 	LagSeconds *float64      `json:"lag_seconds"`
 	Parked     int           `json:"parked"` // transactions in its error queue
+	Lanes      []LaneStatus  `json:"lanes,omitempty"`
 	Tables     []TableStatus `json:"tables"`
 }
 
@@ -55,6 +56,7 @@ type TableStatus struct {
 	// Progress is how much of its load has arrived, in percent of the source's estimate.
 	Progress int64  `json:"progress"`
 	LagBytes *int64 `json:"lag_bytes"`
+	Lane     string `json:"lane,omitempty"` // a number, or all
 }
 
 // Healthy reports whether no source or route has an error.
@@ -137,6 +139,7 @@ func describeSource(site string, slot publish.Slot, err error) SourceStatus {
 // fill describes a route by its target's state and, unless that is empty, its source's slot.
 func (r *RouteStatus) fill(stored target.Status, slot publish.Slot, now time.Time) {
 	r.State, r.Error, r.Parked = string(leastAdvanced(stored.State)), stored.Stopped, stored.Parked
+	r.Lanes = describeLanes(stored)
 	progress := stored.Progress
 	if progress != nil {
 		r.LSN = progress.At.String()
@@ -156,7 +159,7 @@ func (r *RouteStatus) fill(stored target.Status, slot publish.Slot, now time.Tim
 	}
 	for _, table := range stored.Tables {
 		described := TableStatus{Table: table.Name.String(), State: string(table.Phase), LoadedRows: table.Rows, Progress: percentLoaded(table)}
-		if table.Phase != apply.Waiting {
+		if described.Lane = placementOf(stored, table); table.Phase != apply.Waiting {
 			described.InstantiationLSN = table.LoadedAt.String()
 		}
 		switch {

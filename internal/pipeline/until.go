@@ -55,10 +55,10 @@ func (*Point) Type() string { return "POINT" }
 
 // runUntil runs a route, and ends it at a point if one is set.
 func (p *Pipeline) runUntil(ctx context.Context, route config.Route, until Point) error {
-	r := p.route(route)
 	if until.String() == "" {
-		return r.Run(ctx)
+		return p.runShared(ctx, route)
 	}
+	r := p.route(route)
 	if pause := until.time.Add(-approach); time.Until(pause) > 0 {
 		early, cancel := context.WithDeadline(ctx, pause)
 		defer cancel()

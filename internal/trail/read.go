@@ -2,6 +2,8 @@ package trail
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,7 +25,11 @@ type Record struct {
 	First, Next int64 // the offsets of its first fragment, and after its last
 	Behind      bool  // its partition holds more already
 	Written     time.Time
+	partition   int32
 }
+
+// ChunkPartition returns which of the chunks' partitions holds the record.
+func (r Record) ChunkPartition() int { return int(r.partition) - 1 }
 
 // Reader reads partitions of one topic in order.
 type Reader struct {
@@ -65,6 +71,11 @@ func (t *Topics) ReadTrail(offset int64) (*Reader, error) {
 
 // ReadChunks reads chunks from an offset in each of their partitions on.
 func (t *Topics) ReadChunks(offsets []int64) (*Reader, error) {
+	return t.ReadSomeChunks(maps.Collect(slices.All(offsets)))
+}
+
+// ReadSomeChunks is ReadChunks for only some of the partitions.
+func (t *Topics) ReadSomeChunks(offsets map[int]int64) (*Reader, error) {
 	from := map[int32]kgo.Offset{}
 	for i, offset := range offsets {
 		from[int32(1+i)] = kgo.NewOffset().At(offset)
@@ -143,7 +154,7 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 	r.fetched[0], r.fetched = nil, r.fetched[1:]
 	r.next[raw.Partition] = raw.Offset + 1
 
-	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: raw.Offset+1 < r.ends[raw.Partition]}
+	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: raw.Offset+1 < r.ends[raw.Partition], partition: raw.Partition}
 	value, err := r.decoder.Decode(raw.Value)
 	if fragment, ok := value.(*lcr.Fragment); ok && err == nil {
 		var whole []byte

@@ -75,7 +75,7 @@ type derivation struct {
 // derive leaves the transaction usable and the session as it was, unless it loses the connection.
 func (w *writer) derive(ctx context.Context, d derivation) error {
 	// The query can give up the session's lock, which fences a successor, but not a transaction's.
-	if err := w.exec(ctx, fmt.Sprintf("SELECT pg_catalog.pg_advisory_xact_lock_shared(%d); SAVEPOINT derive", w.workLock())); err != nil {
+	if err := w.exec(ctx, fmt.Sprintf("SELECT pg_catalog.pg_advisory_xact_lock_shared(%d); SAVEPOINT derive", w.workLock(0))); err != nil {
 		return err
 	}
 	bounded, cancel := context.WithTimeout(ctx, d.limit+derivingGrace)
@@ -90,7 +90,7 @@ func (w *writer) derive(ctx context.Context, d derivation) error {
 	}
 	// No rollback restores advisory locks or prepared statements, and a statement of the query's making would run with our rights.
 	_, err := w.conn.Exec(ctx, fmt.Sprintf("%s; RELEASE derive; SELECT pg_catalog.pg_advisory_unlock_all(); SELECT pg_catalog.pg_advisory_lock_shared(%d)",
-		end, w.workLock()))
+		end, w.workLock(0)))
 	if clear(w.prepared); err == nil {
 		err = w.conn.DeallocateAll(ctx)
 	}

@@ -59,7 +59,7 @@ func newDerivingRig(t *testing.T, server *sandbox.Postgres, name, attributes str
 	r.must(nil, err)
 	t.Cleanup(func() { session.Close(conn); session.Close(r.admin) })
 	r.w = newWriter(target, conn)
-	r.must(conn.Exec(ctx, fmt.Sprintf("%s; SELECT pg_advisory_lock_shared(%d)", derivingSchema, target.workLock())))
+	r.must(conn.Exec(ctx, fmt.Sprintf("%s; SELECT pg_advisory_lock_shared(%d)", derivingSchema, target.workLock(0))))
 	return r
 }
 

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -53,6 +54,7 @@ func (t *Target) connect(ctx context.Context, extra ...session.Settings) (*pgx.C
 
 type lease struct {
 	*Target
+	lane  int
 	conn  *pgx.Conn
 	token int64
 	order int64 // the newest when the lease began
@@ -60,12 +62,15 @@ type lease struct {
 }
 
 // Acquire implements apply.Target.
-func (t *Target) Acquire(ctx context.Context) (apply.Lease, error) {
+func (t *Target) Acquire(ctx context.Context) (apply.Lease, error) { return t.AcquireLane(ctx, 0) }
+
+// AcquireLane implements apply.LaneTarget. Lane 0 is the route itself.
+func (t *Target) AcquireLane(ctx context.Context, lane int) (apply.LaneLease, error) {
 	conn, err := t.connect(ctx, session.Settings{"idle_session_timeout": silenceLimit.String()})
 	if err != nil {
 		return nil, err
 	}
-	l := &lease{Target: t, conn: conn, token: rand.Int64()}
+	l := &lease{Target: t, lane: lane, conn: conn, token: rand.Int64()}
 	if err := l.acquire(ctx); err != nil {
 		session.Close(conn)
 		return nil, err
@@ -73,31 +78,58 @@ func (t *Target) Acquire(ctx context.Context) (apply.Lease, error) {
 	return l, nil
 }
 
-func (t *Target) routeLock() int64 { return session.LockKey("route", t.route()) }
+func (t *Target) routeLock() int64 { return t.laneLock(0) }
 
-func (t *Target) workLock() int64 { return session.LockKey("work", t.route()) }
+func (t *Target) laneLock(lane int) int64 {
+	return session.LockKey("lane", t.route(), strconv.Itoa(lane))
+}
 
-// holders selects the processes that hold the advisory lock $1 in this database.
-const holders = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
-	AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-	AND (classid::bigint << 32 | objid::bigint) = $1`
+func (t *Target) workLock(lane int) int64 {
+	return session.LockKey("work", t.route(), strconv.Itoa(lane))
+}
+
+// crewLock is shared by the leases of all lanes.
+func (t *Target) crewLock() int64 { return session.LockKey("crew", t.route()) }
+
+const (
+	advisoryLocks = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
+	lockKey = "(classid::bigint << 32 | objid::bigint)"
+	// holders selects the processes that hold the advisory lock $1 in this database.
+	holders = advisoryLocks + " AND " + lockKey + " = $1"
+)
+
+// queueEviction ends the sessions that share a lock, and waits until they are gone.
+func queueEviction(batch *pgx.Batch, lock int64) {
+	batch.Queue("SELECT pg_terminate_backend(pid) "+holders, lock)
+	batch.Queue("SELECT pg_advisory_xact_lock($1)", lock)
+}
 
 func (l *lease) acquire(ctx context.Context) (err error) {
 	if err := l.requireFit(ctx, l.conn); err != nil {
 		return err
 	}
-	if err := session.AwaitLock(ctx, l.conn, l.routeLock(), "another apply holds the route: standing by"); err != nil {
+	waiting := "another apply holds the route: standing by"
+	if l.lane > 0 {
+		waiting = "another apply still holds the lane: standing by"
+	}
+	if err := session.AwaitLock(ctx, l.conn, l.laneLock(l.lane), waiting); err != nil {
 		return err
 	}
 	var fence pgx.Batch
-	fence.Queue("SELECT pg_advisory_lock($1)", l.token)
-	fence.Queue("SELECT pg_terminate_backend(pid) "+holders, l.workLock())
-	fence.Queue("SELECT pg_advisory_xact_lock($1)", l.workLock())
+	fence.Queue("SELECT pg_advisory_lock($1), pg_advisory_lock_shared($2)", l.token, l.crewLock())
+	queueEviction(&fence, l.workLock(l.lane))
 	if err := l.conn.SendBatch(ctx, &fence).Close(); err != nil {
 		return fmt.Errorf("fence the route's last holder: %w", err)
 	}
+	if l.lane > 0 {
+		return pgx.BeginFunc(ctx, l.conn, func(tx pgx.Tx) error { return l.install(ctx, tx) })
+	}
 	if err := l.register(ctx, l.conn); err != nil {
 		return err
+	}
+	if err := l.recall(ctx, l.conn, nil); err != nil {
+		return fmt.Errorf("fence the route's lanes: %w", err)
 	}
 	l.order, err = l.ping(ctx)
 	return err
@@ -143,7 +175,7 @@ func (l *lease) Open(ctx context.Context) (apply.Session, error) {
 		return nil, err
 	}
 	var join pgx.Batch
-	join.Queue("SELECT pg_advisory_lock_shared($1)", l.workLock())
+	join.Queue("SELECT pg_advisory_lock_shared($1)", l.workLock(l.lane))
 	join.Queue("SELECT NOT pg_try_advisory_xact_lock_shared($1)", l.token).QueryRow(func(row pgx.Row) error {
 		var held bool
 		if err := row.Scan(&held); err != nil || held {

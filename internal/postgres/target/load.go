@@ -24,7 +24,7 @@ const indexMemory = `SELECT set_config('maintenance_work_mem', greatest(setting:
 	FROM pg_settings WHERE name = 'maintenance_work_mem' AND source = 'default'`
 
 func (w *writer) Provide(ctx context.Context, table *apply.Table, mayCreate bool) error {
-	if err := w.exec(ctx, lockCatalog); err != nil {
+	if err := w.exec(ctx, forgetChunks+lockCatalog, w.route(), table.ID); err != nil {
 		return err
 	}
 	if err := w.undoLoad(ctx, table); err != nil {

@@ -19,7 +19,7 @@ func staged(table *apply.Table) bool { return table.Filled && !table.Bare || unb
 // unborn reports whether Finish is to create the table.
 func unborn(table *apply.Table) bool { return table.Hidden && !table.Bare && table.Shape == nil }
 
-func (t *Target) stagingPrefix() string { return fmt.Sprintf("load_%x_", t.workLock()) }
+func (t *Target) stagingPrefix() string { return fmt.Sprintf("load_%x_", t.workLock(0)) }
 
 func (t *Target) stagingName(table *apply.Table) lcr.Name {
 	return lcr.Name{Schema: "millrace", Table: fmt.Sprint(t.stagingPrefix(), table.ID)}

@@ -66,13 +66,13 @@ var stateTables = slices.Concat([]stateTable{
 	UNIQUE (relation, route)`},
 	ordersTable,
 	holdsTable,
-}, estateTables, queueTables, furnishTables)
+}, laneTables, estateTables, queueTables, furnishTables)
 
 func createState() (statements string) {
 	for _, table := range stateTables {
 		statements += fmt.Sprintf("CREATE TABLE IF NOT EXISTS millrace.%s (%s\n);", table.name, table.columns)
 	}
-	return statements
+	return statements + positionsView
 }
 
 // lockCatalog makes routes take turns at creating things, for one transaction.
@@ -112,6 +112,7 @@ type Status struct {
 	Stopped string // why the route has stopped, if it has
 	Parked  int    // transactions in its error queue
 	Running bool   // a process holds the route
+	Vacant  []int  // the lanes of its Spread that none holds
 }
 
 // storedLSN scans an LSN from its text.
@@ -122,6 +123,17 @@ func (s storedLSN) Scan(text any) (err error) {
 	return err
 }
 
+// positionColumns are a checkpoint's and a lane's alike, in the order of positionFields and positionValues.
+const positionColumns = "position, last_lsn, last_xid, last_time, trail_topic, trail_offset, as_of"
+
+func positionFields(p *apply.Progress) []any {
+	return []any{storedLSN{&p.At.Commit}, storedLSN{&p.Last.LSN}, &p.Last.XID, &p.Last.Time, &p.Hint.Topic, &p.Hint.Offset, &p.AsOf}
+}
+
+func positionValues(p *apply.Progress) []any {
+	return []any{p.At.Commit.String(), p.Last.LSN.String(), p.Last.XID, p.Last.Time, p.Hint.Topic, p.Hint.Offset, p.AsOf.Truncate(time.Microsecond)}
+}
+
 // readState takes definitions only if asked, since they are large.
 func (t *Target) readState(ctx context.Context, conn *pgx.Conn, definitions bool) (state apply.State, err error) {
 	if state.Orders, err = t.readOrders(ctx, conn, definitions); err != nil {
@@ -130,10 +142,9 @@ func (t *Target) readState(ctx context.Context, conn *pgx.Conn, definitions bool
 	var p apply.Progress
 	var format int
 	err = conn.QueryRow(ctx, `
-		SELECT format, position, last_lsn, last_xid, last_time, trail_topic, trail_offset, as_of, source, selection, listed_at
-		FROM millrace.checkpoints WHERE route = $1 AND position IS NOT NULL`, t.route()).Scan(
-		&format, storedLSN{&p.At.Commit}, storedLSN{&p.Last.LSN}, &p.Last.XID, &p.Last.Time, &p.Hint.Topic, &p.Hint.Offset,
-		&p.AsOf, &p.Source, &p.Selection, storedLSN{&p.ListedAt})
+		SELECT p.*, format, source, selection, listed_at
+		FROM millrace.checkpoints, (SELECT `+positionColumns+` FROM millrace.positions WHERE route = $1) p WHERE route = $1`, t.route()).
+		Scan(append(positionFields(&p), &format, &p.Source, &p.Selection, storedLSN{&p.ListedAt})...)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return state, nil
 	}
@@ -144,6 +155,9 @@ func (t *Target) readState(ctx context.Context, conn *pgx.Conn, definitions bool
 		return state, retry.Stopf("a newer Millrace wrote the route's state on site %s (format %d): upgrade this program", t.Site, format)
 	}
 	state.Progress = &p
+	if state.Spread, err = t.readSpread(ctx, conn); err != nil {
+		return state, err
+	}
 	state.Tables, err = t.readTables(ctx, conn, definitions)
 	return state, err
 }
@@ -167,34 +181,49 @@ func (t *Target) ReadStatus(ctx context.Context, conn *pgx.Conn) (status Status,
 		if err == nil {
 			status.State, err = t.readState(ctx, conn, false)
 		}
+		if err == nil && status.Spread != nil {
+			status.Vacant, err = t.vacantLanes(ctx, conn, status.Spread.Lanes)
+		}
 		return err
 	})
 	return status, err
 }
 
-const saveProgress = `
-	UPDATE millrace.checkpoints SET (position, last_lsn, last_xid, last_time, trail_topic, trail_offset, as_of, source, selection, listed_at) =
-		($2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-	WHERE route = $1`
+const saveProgress = `UPDATE millrace.checkpoints SET (source, selection, listed_at, ` + positionColumns + `) =
+	($2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WHERE route = $1`
 
 func (w *writer) Commit(ctx context.Context, p *apply.Progress, durable bool) error {
+	if p == nil {
+		return w.commit(ctx, "", nil, durable, nil)
+	}
+	args := append([]any{w.route(), p.Source, p.Selection, p.ListedAt.String()}, positionValues(p)...)
+	if err := w.commit(ctx, saveProgress, args, durable, pgx.ErrNoRows); !errors.Is(err, pgx.ErrNoRows) {
+		return err
+	}
+	return w.stateDeleted("checkpoints")
+}
+
+func (t *Target) stateDeleted(table string) error {
+	return retry.Stopf("the route's row in millrace.%s on site %s was deleted: restore it, or run `millrace teardown --yes`", table, t.Site)
+}
+
+// commit ends the transaction with the statement save, if there is one. If that changes no row, it fails with unsaved.
+func (w *writer) commit(ctx context.Context, save string, args []any, durable bool, unsaved error) error {
 	var batch pgx.Batch
 	if !w.inTransaction() {
 		batch.Queue("BEGIN")
 	}
-	if p != nil {
-		// Dividing by the row count makes a missing checkpoint fail the commit, in the same round trip.
-		batch.Queue("WITH saved AS ("+saveProgress+" RETURNING 1) SELECT 1 / count(*) FROM saved",
-			w.route(), p.At.Commit.String(), p.Last.LSN.String(), p.Last.XID, p.Last.Time, p.Hint.Topic, p.Hint.Offset,
-			p.AsOf.Truncate(time.Microsecond), p.Source, p.Selection, p.ListedAt.String())
+	if save != "" {
+		// Dividing by the row count fails the commit in the same round trip.
+		batch.Queue("WITH saved AS ("+save+" RETURNING 1) SELECT 1 / count(*) FROM saved", args...)
 	}
 	if durable {
 		batch.Queue("SET LOCAL synchronous_commit = on")
 	}
 	batch.Queue("COMMIT")
 	err := w.conn.SendBatch(ctx, &batch).Close()
-	if session.State(err) == pgerrcode.DivisionByZero {
-		return retry.Stopf("the route's row in millrace.checkpoints on site %s was deleted: restore it, or run `millrace teardown --yes`", w.Site)
+	if save != "" && session.State(err) == pgerrcode.DivisionByZero {
+		return unsaved
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 // RequireStopped returns a final error if a process holds the route, and otherwise keeps any from taking it while conn lasts.
 func (t *Target) RequireStopped(ctx context.Context, conn *pgx.Conn) error {
 	var free bool
-	if err := conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", t.routeLock()).Scan(&free); err != nil || free {
+	if err := conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", t.crewLock()).Scan(&free); err != nil || free {
 		return err
 	}
 	return retry.Stopf("apply is still writing to site %s: stop it first", t.Site)
@@ -49,7 +49,7 @@ func (t *Target) Teardown(ctx context.Context, conn *pgx.Conn) error {
 		}
 		err = tx.QueryRow(ctx, "SELECT NOT EXISTS (SELECT FROM millrace.checkpoints)").Scan(&last)
 		if err == nil && last {
-			_, err = tx.Exec(ctx, "DROP TABLE "+strings.Join(names, ", "))
+			_, err = tx.Exec(ctx, "DROP VIEW millrace.positions; DROP TABLE "+strings.Join(names, ", "))
 		}
 		return err
 	})

@@ -1,0 +1,85 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/config"
+	"github.com/millrace-db/millrace/internal/monitor"
+	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/target"
+	"github.com/millrace-db/millrace/internal/retry"
+	"github.com/millrace-db/millrace/internal/trail"
+)
+
+func (p *Pipeline) group(route config.Route) trail.Group {
+	return trail.Group{Address: p.route(route).Topics, Target: route.To, Lanes: route.Lanes}
+}
+
+func (p *Pipeline) prepareGroups(ctx context.Context, site string) error {
+	for _, route := range p.routesFrom(site) {
+		if route.Lanes > 1 {
+			if err := p.group(route).Prepare(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// runShared runs a route beside any other processes that do.
+func (p *Pipeline) runShared(ctx context.Context, route config.Route) error {
+	r, group := p.route(route), p.group(route)
+	var reached atomic.Pointer[offsets.Checkpoint]
+	r.Lanes, r.Reached = route.Lanes, func(checkpoint offsets.Checkpoint) { reached.Store(&checkpoint) }
+	group.Offset = func() (int64, bool) {
+		if checkpoint := reached.Swap(nil); checkpoint != nil {
+			return checkpoint.Hint.Offset, true
+		}
+		return 0, false
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	switch embedded := p.buffers != nil; {
+	case route.Lanes == 1 && !embedded:
+		go group.Publish(ctx)
+		fallthrough
+	case route.Lanes == 1:
+		return r.Run(ctx)
+	case embedded:
+		return r.RunLanes(ctx, nil)
+	}
+	return r.RunLanes(ctx, func(ctx context.Context, dealt func([]int)) error {
+		defer monitor.Of(ctx).StandingBy()()
+		return retry.Loop(ctx, func(ctx context.Context) error { return group.Join(ctx, dealt) })
+	})
+}
+
+// LaneStatus is one lane of a RouteStatus.
+type LaneStatus struct {
+	Lane    int    `json:"lane"`
+	LSN     string `json:"lsn"`
+	Running bool   `json:"running"`
+}
+
+// describeLanes returns nothing while one connection does all the work.
+func describeLanes(stored target.Status) (lanes []LaneStatus) {
+	if stored.Spread == nil {
+		return nil
+	}
+	for lane, position := range stored.Spread.Positions {
+		at := offsets.Later(position.At.Commit, stored.Progress.At.Commit)
+		lanes = append(lanes, LaneStatus{Lane: lane, LSN: at.String(), Running: !slices.Contains(stored.Vacant, lane)})
+	}
+	return lanes
+}
+
+// placementOf names the lane of a table's rows, if lanes share it.
+func placementOf(stored target.Status, table *apply.Table) string {
+	if stored.Spread == nil || table.Phase != apply.Streaming {
+		return ""
+	}
+	return stored.Spread.Spread[table.ID].String()
+}
