@@ -26,6 +26,9 @@ type KafkaOptions struct {
 	Settings map[string]string
 	// Listeners are added to a single node's plain one, each as NAME://host:port.
 	Listeners []string
+	// Front, if set, takes the address of a further listener of each node and returns the one
+	// that the listener tells its clients, such as that of a proxy. The nodes do not use it.
+	Front func(listener string) string
 	// JVMFlags replace the default ones, which favour a quick start over throughput.
 	JVMFlags []string
 }
@@ -102,6 +105,15 @@ func (k *Kafka) configure(nodes []*Kafka, options KafkaOptions) error {
 		// After a crash the broker waits for its old session to expire: 9 s by default.
 		"broker.session.timeout.ms":    "3000",
 		"broker.heartbeat.interval.ms": "250",
+	}
+	if options.Front != nil {
+		port, err := FreePort()
+		if err != nil {
+			return err
+		}
+		settings["advertised.listeners"] = settings["listeners"] + ",FRONT://" + options.Front(address(port))
+		settings["listeners"] += ",FRONT://" + address(port)
+		settings["listener.security.protocol.map"] = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,FRONT:PLAINTEXT"
 	}
 	maps.Copy(settings, options.Settings)
 	return os.WriteFile(k.propertiesFile(), JavaProperties(settings), 0o600)
