@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -128,7 +129,7 @@ func TestRepairOfAwkwardTables(t *testing.T) {
 		CREATE TABLE tickets (seat int REFERENCES seats ON DELETE CASCADE); INSERT INTO tickets VALUES (1), (2);
 		CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY RANGE (id);
 		CREATE TABLE parts_low PARTITION OF parts FOR VALUES FROM (0) TO (10); CREATE TABLE parts_rest PARTITION OF parts DEFAULT;
-		INSERT INTO parts VALUES (1), (11);
+		INSERT INTO parts VALUES (1), (11); ALTER TABLE parts ADD CHECK (id > 5) NOT VALID;
 		CREATE TABLE nothing (); INSERT INTO nothing DEFAULT VALUES;
 		CREATE TABLE many (id int PRIMARY KEY, body text); INSERT INTO many SELECT g, repeat('x', 300) FROM generate_series(1, 40000) g;
 		CREATE TABLE wider (id int PRIMARY KEY, price numeric(6, 1), ratio real, code char(2), flag bool);
@@ -145,6 +146,7 @@ func TestRepairOfAwkwardTables(t *testing.T) {
 	p.requireRepair("many different 0 0 39995", "nothing different 0 1 0", "parts_low different 1 0 0", "parts_rest different 0 1 0",
 		"seats different 0 0 2", "wider different 1 0 1")
 	p.target.require("SELECT string_agg(note, ' ' ORDER BY id) FROM wider", "mine new")
+	p.target.require("SELECT count(*) FROM pg_constraint WHERE NOT convalidated", "3")
 	p.target.require("SELECT sum(id * twice), (SELECT count(*) FROM tickets) FROM seats", "28|2")
 
 	requireMentions(t, p.launch("millrace compare public.nowhere").requireExit(1), "no replicated table matches public.nowhere")
@@ -215,6 +217,11 @@ func TestCompareAndRepairWithNothingRunning(t *testing.T) {
 	p.stopAll()
 	p.target.sql("DELETE FROM sales WHERE item = 1")
 	p.requireRepair("sales different 1 0 0")
+
+	p.addRoute("prod", "annex", servers[0].newDatabase(t))
+	slices.Reverse(p.routes)
+	requireMentions(t, p.launch("millrace compare").requireExit(1), "prod->annex: the target has no copy yet", "public.sales")
+	p.routes = p.routes[1:]
 	p.startAll()
 	p.requireStreaming()
 }

@@ -31,7 +31,7 @@ type Scope struct {
 	Limit  int    // how many differences of a table are described
 }
 
-// Compare compares each route's target with its source. After an error, it returns the routes that are done.
+// Compare compares each route's target with its source. It returns the other routes' reports with one's error.
 func (p *Pipeline) Compare(ctx context.Context, scope Scope) ([]*compare.Report, error) {
 	return p.eachComparison(ctx, scope, func(ctx context.Context, _ config.Route, c *compare.Comparison) (*compare.Report, error) {
 		return c.Compare(ctx)
@@ -47,11 +47,8 @@ func (p *Pipeline) Repair(ctx context.Context, scope Scope) ([]*compare.Report, 
 
 func (p *Pipeline) eachComparison(ctx context.Context, scope Scope,
 	work func(context.Context, config.Route, *compare.Comparison) (*compare.Report, error),
-) (reports []*compare.Report, err error) {
-	routes, err := p.routesIn(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
+) (reports []*compare.Report, failure error) {
+	routes, failure := p.routesIn(ctx, scope)
 	for _, route := range routes {
 		report, err := work(zerolog.Ctx(ctx).With().Str("route", routeName(route)).Logger().WithContext(ctx), route, &compare.Comparison{
 			Source: p.source(route.From), Target: p.target(route), Limit: scope.Limit, Console: p.console,
@@ -59,16 +56,18 @@ func (p *Pipeline) eachComparison(ctx context.Context, scope Scope,
 			Plan:  func(table *apply.Table) (*rules.Plan, error) { return comparablePlan(route, table) },
 		})
 		if err != nil {
-			return reports, fmt.Errorf("route %s: %w", routeName(route), err)
+			failure = errors.Join(failure, fmt.Errorf("route %s: %w", routeName(route), err))
+			continue
 		}
 		report.From, report.To = route.From, route.To
 		reports = append(reports, report)
 	}
-	return reports, nil
+	return reports, failure
 }
 
 // routesIn returns the routes that have a table in scope, with a chain's in the order in which a repair flows.
-func (p *Pipeline) routesIn(ctx context.Context, scope Scope) (routes []config.Route, err error) {
+// Its error names those that cannot be compared.
+func (p *Pipeline) routesIn(ctx context.Context, scope Scope) (routes []config.Route, failure error) {
 	sites, err := narrow(p.config.Targets(), scope.Site, "target")
 	if err != nil {
 		return nil, err
@@ -83,17 +82,18 @@ func (p *Pipeline) routesIn(ctx context.Context, scope Scope) (routes []config.R
 			listings, err = p.source(route.From).Tables(ctx)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("route %s: %w", routeName(route), err)
+			failure = errors.Join(failure, fmt.Errorf("route %s: %w", routeName(route), err))
+			continue
 		}
 		listings = slices.DeleteFunc(listings, func(l lcr.Listing) bool { return !route.Tables.Matches(l) || !scope.Tables.Matches(l) })
 		if named = append(named, listings...); len(listings) > 0 {
 			routes = append(routes, route)
 		}
 	}
-	if unmatched := scope.Tables.Unmatched(named); len(unmatched) > 0 {
+	if unmatched := scope.Tables.Unmatched(named); len(unmatched) > 0 && failure == nil {
 		return nil, fmt.Errorf("no replicated table matches %s: `millrace status` lists them", strings.Join(unmatched, ", "))
 	}
-	return routes, nil
+	return routes, failure
 }
 
 // requireCopy checks that a route's target has a position in its source's log.
