@@ -20,7 +20,12 @@ type database struct {
 
 func (s server) newDatabase(t *testing.T) *database {
 	t.Helper()
-	d := &database{t: t, server: s, name: uniqueName("db")}
+	return s.newNamedDatabase(t, uniqueName("db"))
+}
+
+func (s server) newNamedDatabase(t *testing.T, name string) *database {
+	t.Helper()
+	d := &database{t: t, server: s, name: name}
 	var err error
 	d.url, err = s.CreateDatabase(t.Context(), d.name)
 	must(t, err)

@@ -22,7 +22,12 @@ type program struct {
 func (p *pipeline) launch(command string) *program {
 	p.t.Helper()
 	words := append(strings.Fields(command), p.configFlags()...)
-	process, err := sandbox.StartProcess(filepath.Join(p.dir, uniqueName(words[0])+".log"), filepath.Join(programsDir, words[0]), words[1:]...)
+	return p.launchCommand(command, exec.Command(filepath.Join(programsDir, words[0]), words[1:]...))
+}
+
+func (p *pipeline) launchCommand(command string, cmd *exec.Cmd) *program {
+	p.t.Helper()
+	process, err := sandbox.StartCommand(filepath.Join(p.dir, uniqueName(filepath.Base(cmd.Path))+".log"), cmd)
 	must(p.t, err)
 	launched := &program{process, p.t, command}
 	p.started = append(p.started, launched)

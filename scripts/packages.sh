@@ -60,6 +60,21 @@ from_conda() {
 	return 1
 }
 
+# from_go NAME PACKAGE VERSION builds a Go program into NAME/bin, unless that version is there.
+from_go() {
+	local bin=$cache/$1/bin program=${2##*/}
+	go version -m "$bin/$program" 2>/dev/null | grep -F "$3" >/dev/null && return
+	say "building $program $3"
+	GOBIN=$bin go install "$2@$3"
+}
+
+# from_path NAME PROGRAM COMMAND makes NAME/bin/PROGRAM a launcher of a command that this machine has already.
+from_path() {
+	local launcher=$cache/$1/bin/$2
+	shift 2
+	mkdir -p "${launcher%/*}" && printf '#!/bin/sh\nexec %s "$@"\n' "$*" >"$launcher" && chmod +x "$launcher"
+}
+
 # from_system PACKAGES installs Debian packages that do not work merely unpacked.
 from_system() {
 	[ "$(id -u)" = 0 ] && have apt-get && apt-get -qq update &&

@@ -3,4 +3,4 @@ package main
 
 import "github.com/millrace-db/millrace/internal/cli"
 
-func main() { cli.Millrace() }
+func main() { cli.ByName() }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,20 @@ import (
 func (a *app) program(command *cobra.Command, role string, run func(*pipeline.Pipeline, context.Context, string) error) *cobra.Command {
 	site := command.Flags().String("site", "", "run only for the "+role+" of this `NAME`")
 	return a.serving(command, func(ctx context.Context, p *pipeline.Pipeline) error { return run(p, ctx, *site) })
+}
+
+// ByName runs the program that this one was started as, so that an image needs one file and three links.
+func ByName() {
+	switch filepath.Base(os.Args[0]) {
+	case "capture":
+		Capture()
+	case "snapshot":
+		Snapshot()
+	case "apply":
+		Apply()
+	default:
+		Millrace()
+	}
 }
 
 // Capture runs the capture program.

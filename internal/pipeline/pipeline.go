@@ -96,13 +96,14 @@ type job struct {
 	run    func(context.Context) error
 }
 
-// logger says whose lines a job writes.
-func (j job) logger(ctx context.Context) zerolog.Logger {
-	fields := zerolog.Ctx(ctx).With().Str("program", j.Program)
-	if j.Target == "" {
-		return fields.Str("site", j.Source).Logger()
+// start returns the context of a job, which says whose log lines and metrics it writes.
+func (p *Pipeline) start(ctx context.Context, j job) context.Context {
+	key, value := "site", j.Source
+	if j.Target != "" {
+		key, value = "route", routeName(config.Route{From: j.Source, To: j.Target})
 	}
-	return fields.Str("route", routeName(config.Route{From: j.Source, To: j.Target})).Logger()
+	log := zerolog.Ctx(ctx).With().Str("program", j.Program).Str(key, value).Logger()
+	return p.monitor.Start(log.WithContext(ctx), j.Job, j.survey)
 }
 
 // runAll runs jobs until each has ended. One that stops is logged at once, and the others carry on.
@@ -110,7 +111,7 @@ func (p *Pipeline) runAll(ctx context.Context, jobs []job) error {
 	failures := make([]error, len(jobs))
 	var running sync.WaitGroup
 	for i, job := range jobs {
-		ctx := p.monitor.Start(job.logger(ctx).WithContext(ctx), job.Job, job.survey)
+		ctx := p.start(ctx, job)
 		running.Go(func() {
 			if err := job.run(ctx); err != nil {
 				monitor.Of(ctx).Stop()

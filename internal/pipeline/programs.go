@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -77,7 +76,8 @@ func (p *Pipeline) SnapshotOnce(ctx context.Context, only string, out io.Writer)
 		if err := p.vetRules(ctx, p.routesFrom(site)...); err != nil {
 			return err
 		}
-		report, err := p.snapshot(site).Once(zerolog.Ctx(ctx).With().Str("site", site).Logger().WithContext(ctx))
+		name := monitor.Job{Program: "snapshot", Source: site}
+		report, err := p.snapshot(site).Once(p.start(ctx, job{Job: name, survey: p.surveySource(name)}))
 		if errors.Is(err, context.Canceled) {
 			return errors.New("interrupted: run it again, and it loads only the tables that are not finished")
 		}

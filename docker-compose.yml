@@ -1,0 +1,147 @@
+# Kafka, a source under load, a target and Millrace's three programs: see docs/deployment.md.
+#
+#   docker compose up --build --scale apply=3
+#   docker compose run --rm millrace status
+name: millrace
+
+x-password: &password ${POSTGRES_PASSWORD:-millrace}
+
+x-checks: &checks
+  interval: 5s
+  timeout: 10s
+  retries: 6
+  start_period: 2m
+
+x-postgres: &postgres
+  image: postgres:18
+  restart: unless-stopped
+  shm_size: 256m
+  healthcheck:
+    <<: *checks
+    # Over TCP, since the server that runs the first scripts listens only on its socket.
+    test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
+
+x-millrace: &millrace
+  # With no image name, services that are built side by side do not race for one. They share every layer.
+  build: .
+  environment:
+    KAFKA_BROKER: kafka:19092
+    SOURCE_URL: postgres://postgres@source:5432/shop
+    TARGET_URL: postgres://postgres@target:5432/shop_replica
+    PGPASSWORD: *password
+    MILLRACE_LISTEN: ":9710"
+  working_dir: /etc/millrace
+  volumes:
+    - ./deploy/millrace.yaml:/etc/millrace/millrace.yaml:ro,z
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  depends_on:
+    kafka: {condition: service_healthy}
+    source: {condition: service_healthy}
+    target: {condition: service_healthy}
+
+x-program: &program
+  <<: *millrace
+  restart: unless-stopped
+  # Docker picks the host's port, so that every program can be scaled.
+  ports: ["127.0.0.1::9710"]
+  healthcheck:
+    <<: *checks
+    test: [CMD, millrace, health, --ready]
+
+services:
+  kafka:
+    image: apache/kafka:4.3.1
+    restart: unless-stopped
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:29093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_LISTENERS: CONTROLLER://localhost:29093,HOST://:9092,PLAINTEXT://:19092
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:${KAFKA_PORT:-9092},PLAINTEXT://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: CONTROLLER:PLAINTEXT,HOST:PLAINTEXT,PLAINTEXT:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: PLAINTEXT
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    ports: ["127.0.0.1:${KAFKA_PORT:-9092}:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    healthcheck:
+      <<: *checks
+      interval: 15s # Each check starts a JVM.
+      timeout: 30s
+      test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:19092"]
+
+  source:
+    <<: *postgres
+    command: [postgres, -c, wal_level=logical, -c, max_slot_wal_keep_size=10GB]
+    environment: {POSTGRES_DB: shop, POSTGRES_PASSWORD: *password}
+    ports: ["127.0.0.1:${SOURCE_PORT:-5433}:5432"]
+    volumes:
+      - source:/var/lib/postgresql
+      - ./deploy/shop.sql:/docker-entrypoint-initdb.d/shop.sql:ro,z
+
+  target:
+    <<: *postgres
+    environment: {POSTGRES_DB: shop_replica, POSTGRES_PASSWORD: *password}
+    ports: ["127.0.0.1:${TARGET_PORT:-5434}:5432"]
+    volumes: ["target:/var/lib/postgresql"]
+
+  workload:
+    image: postgres:18
+    restart: unless-stopped
+    user: postgres
+    init: true # As process 1, pgbench would ignore the signal to stop.
+    command: [pgbench, --no-vacuum, --rate, "${WORKLOAD_RATE:-100}", --time, "86400", --file, /workload.sql, "postgres://postgres@source:5432/shop"]
+    environment: {PGPASSWORD: *password}
+    volumes: ["./deploy/workload.sql:/workload.sql:ro,z"]
+    healthcheck:
+      <<: *checks
+      test: [CMD, pg_isready, --dbname, "postgres://postgres@source:5432/shop"]
+    depends_on:
+      source: {condition: service_healthy}
+
+  capture:
+    <<: *program
+    command: [capture]
+
+  snapshot:
+    <<: *program
+    command: [snapshot]
+
+  apply:
+    <<: *program
+    command: [apply]
+
+  # The operator's commands. Its profile keeps it out of `docker compose up`.
+  millrace:
+    <<: *millrace
+    profiles: [tools]
+    entrypoint: [millrace]
+    command: [status]
+    healthcheck: {disable: true}
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - prometheus:/prometheus
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro,z
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro,z
+    healthcheck:
+      <<: *checks
+      test: [CMD, promtool, query, instant, "http://127.0.0.1:9090", up]
+
+volumes:
+  kafka:
+  source:
+  target:
+  prometheus:
