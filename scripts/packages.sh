@@ -75,6 +75,15 @@ from_path() {
 	mkdir -p "${launcher%/*}" && printf '#!/bin/sh\nexec %s "$@"\n' "$*" >"$launcher" && chmod +x "$launcher"
 }
 
+# from_npm PACKAGE VERSION installs a Node.js program into PACKAGE/node_modules/.bin, unless that version is there.
+from_npm() {
+	local PATH=$PATH:$cache/node/bin
+	have npm || from_conda node nodejs || from_system npm ||
+		die "found no way to install Node.js here: install it, or micromamba, and run this again"
+	grep -qsF "\"version\": \"$2\"" "$cache/$1/node_modules/$1/package.json" ||
+		npm install --silent --ignore-scripts --prefix "$cache/$1" "$1@$2"
+}
+
 # from_system PACKAGES installs Debian packages that do not work merely unpacked.
 from_system() {
 	[ "$(id -u)" = 0 ] && have apt-get && apt-get -qq update &&

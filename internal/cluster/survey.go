@@ -70,6 +70,9 @@ func (f Found) Retention() time.Duration {
 	return Forever
 }
 
+// LimitsBytes reports whether the topic also drops records by size.
+func (f Found) LimitsBytes() bool { return f.number("retention.bytes") > 0 }
+
 func (f Found) number(key string) int64 {
 	number, _ := strconv.ParseInt(f.Settings[key], 10, 64)
 	return number
@@ -103,7 +106,7 @@ func (f Found) Findings() (findings []finding.Finding) {
 		"allows unclean elections, which lose acknowledged records: set unclean.leader.election.enable=false")
 	report(finding.Warning, retention > 0 && (retention < f.Want.Retention || f.Want.Retention == Forever),
 		"keeps records for only %s, and a reader that falls further behind loses them: set retention.ms=%d", retention, f.Want.Retention.Milliseconds())
-	report(finding.Warning, f.number("retention.bytes") > 0,
+	report(finding.Warning, f.LimitsBytes(),
 		"drops records beyond %d bytes a partition, read or not: set retention.bytes=-1", f.number("retention.bytes"))
 	const largestBatch = 1_000_012 // that the client writes
 	limit := f.number("max.message.bytes")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/millrace-db/millrace/internal/apply"
@@ -97,7 +96,7 @@ func (s *routeSurvey) run(ctx context.Context, report *monitor.Report) {
 	if s.state.Progress != nil {
 		question = func(ctx context.Context, topics *trail.Topics) error { return s.reportBacklog(ctx, report, topics) }
 	}
-	askKafka(ctx, report, s.Pipeline.route(s.route).Topics, question)
+	askKafka(ctx, report, s.routeAddress(s.route), question)
 }
 
 func reportTarget(report *monitor.Report, stored target.Status) {
@@ -132,7 +131,8 @@ func (s *routeSurvey) reportBacklog(ctx context.Context, report *monitor.Report,
 	if retention, err := topics.Retention(ctx); err != nil {
 		report.Omit("the trail's headroom", err)
 	} else {
-		reportHeadroom(report, retention, backlog)
+		report.Set(monitor.TrailRetention, retention)
+		report.Set(monitor.TrailHeadroom, headroom(retention, backlog))
 	}
 	return nil
 }
@@ -148,17 +148,12 @@ func oldestNeed(state apply.State) offsets.Checkpoint {
 	return oldest
 }
 
-func reportHeadroom(report *monitor.Report, retention time.Duration, backlog trail.Backlog) {
-	kept := retention.Seconds()
-	if retention == trail.Forever {
-		kept = math.Inf(1)
+func headroom(retention float64, backlog trail.Backlog) (seconds float64) {
+	switch {
+	case backlog.Lost:
+		return 0
+	case backlog.Oldest.IsZero():
+		return retention
 	}
-	headroom := kept
-	if backlog.Lost {
-		headroom = 0
-	} else if !backlog.Oldest.IsZero() {
-		headroom = max(kept-time.Since(backlog.Oldest).Seconds(), 0)
-	}
-	report.Set(monitor.TrailRetention, kept)
-	report.Set(monitor.TrailHeadroom, headroom)
+	return max(retention-time.Since(backlog.Oldest).Seconds(), 0)
 }

@@ -2,8 +2,8 @@ package trail
 
 import (
 	"context"
+	"fmt"
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/millrace-db/millrace/internal/cluster"
@@ -95,46 +95,30 @@ func (t *Topics) scan(ctx context.Context, from, to int64, each func(*lcr.Batch,
 	return nil
 }
 
-// Forever is the Retention of a trail that has no limit.
-const Forever = time.Duration(math.MaxInt64)
-
-// Retention returns how long the trail keeps a batch. A limit in bytes counts once Kafka has deleted something,
-// as the age of the oldest batch.
-func (t *Topics) Retention(ctx context.Context) (time.Duration, error) {
-	limits, err := t.retentionLimits(ctx)
+// Retention returns how many seconds the trail keeps a batch, which may be infinite.
+// A limit in bytes counts once Kafka has deleted something, as the age of the oldest batch.
+func (t *Topics) Retention(ctx context.Context) (seconds float64, err error) {
+	found, _, err := cluster.Survey(ctx, t.client, t.trail)
 	if err != nil {
 		return 0, err
 	}
-	retention := Forever
-	if ms := limits["retention.ms"]; ms >= 0 && ms < Forever.Milliseconds() {
-		retention = time.Duration(ms) * time.Millisecond
+	if len(found) == 0 || found[0].Settings == nil {
+		return 0, fmt.Errorf("cannot read the settings of topic %s: grant DescribeConfigs on it", t.trail.Name)
 	}
-	if limits["retention.bytes"] <= 0 {
-		return retention, nil
+	seconds = math.Inf(1)
+	if retention := found[0].Retention(); retention != cluster.Forever {
+		seconds = retention.Seconds()
+	}
+	if !found[0].LimitsBytes() {
+		return seconds, nil
 	}
 	extent, err := t.TrailExtent(ctx)
-	if err != nil || extent.First == 0 || extent.First == extent.End {
-		return retention, err
+	if err != nil || extent.First == 0 {
+		return seconds, err
 	}
 	err = t.scan(ctx, extent.First, extent.End, func(_ *lcr.Batch, record Record) bool {
-		retention = min(retention, time.Since(record.Written))
+		seconds = min(seconds, time.Since(record.Written).Seconds())
 		return false
 	})
-	return retention, err
-}
-
-func (t *Topics) retentionLimits(ctx context.Context) (map[string]int64, error) {
-	described, err := t.admin.DescribeTopicConfigs(ctx, t.trail.Name)
-	limits := map[string]int64{"retention.ms": -1}
-	for _, topic := range described {
-		if topic.Err != nil {
-			err = topic.Err
-		}
-		for _, setting := range topic.Configs {
-			if limit, err := strconv.ParseInt(setting.MaybeValue(), 10, 64); err == nil {
-				limits[setting.Key] = limit
-			}
-		}
-	}
-	return limits, cluster.Describe("read the settings of "+t.trail.Name, err)
+	return seconds, err
 }
