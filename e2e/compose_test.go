@@ -146,18 +146,19 @@ func (st *stack) operate(args ...string) string {
 func TestComposeServicesReplicateTheWorkload(t *testing.T) {
 	t.Parallel()
 	st := newStack(t, newestServer())
-	workload := st.up("workload")
+	workload := st.exec("workload", "", st.services["workload"].Command...)
 	st.awaitHealthy("workload", "")
-	var appliers []*program
-	for _, name := range []string{"capture", "snapshot", "apply", "apply", "apply"} {
-		started := st.up(name)
-		if st.awaitHealthy(name, started.address()); name == "apply" {
-			appliers = append(appliers, started)
-		}
+	names := []string{"capture", "snapshot", "apply", "apply", "apply"}
+	var programs []*program
+	for _, name := range names {
+		programs = append(programs, st.up(name))
+	}
+	for i, name := range names {
+		st.awaitHealthy(name, programs[i].address())
 	}
 	st.operate("wait")
 	st.target.await("SELECT max(id) > "+st.source.sql("SELECT max(id) FROM orders")+" FROM orders", "t")
-	for _, apply := range appliers {
+	for _, apply := range programs[2:] {
 		apply.awaitMetricAbove(0, "applied_rows_total")
 	}
 	requireMentions(t, st.operate(st.services["millrace"].Command...), "streaming")
@@ -167,4 +168,6 @@ func TestComposeServicesReplicateTheWorkload(t *testing.T) {
 	st.source.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pgbench'", "0")
 	st.operate("wait")
 	st.target.requireEqualTo(st.source)
+	st.stopAll()
+	st.operate("teardown", "--yes")
 }
