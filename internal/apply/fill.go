@@ -111,9 +111,11 @@ func (f *filling) receive(ctx context.Context) error {
 	chunks := deliver(reading, reader)
 	f.settleAll(ctx)
 	reportedAt := time.Now()
+	f.markers.heardAt = reportedAt
 	for len(f.open) > 0 && err == nil {
 		select {
 		case next := <-chunks:
+			f.markers.heardAt = time.Now()
 			if chunk, ok := next.value.(*lcr.Chunk); ok {
 				err = f.accept(ctx, chunk, next.partition)
 			} else {
@@ -124,6 +126,7 @@ func (f *filling) receive(ctx context.Context) error {
 			}
 		case next := <-f.markers.arrived:
 			f.markers.Add(next.value)
+			f.markers.heardAt = time.Now()
 			if end, ok := next.value.(*lcr.End); ok {
 				f.settle(ctx, f.open[end.Table])
 			} else {
@@ -208,10 +211,12 @@ func (f *filling) stalled(ctx context.Context) error {
 	}
 	request := new(lcr.Request)
 	for _, in := range f.open {
-		if f.load.Ends[in.ID] != nil {
+		if f.load.Ends[in.ID] == nil {
+			request.Tables = append(request.Tables, in.need())
+		} else if time.Since(f.markers.heardAt) > f.topics.Patience() {
 			f.reject(ctx, in, "Kafka has lost some of its rows")
 		} else {
-			request.Tables = append(request.Tables, in.need())
+			zerolog.Ctx(ctx).Debug().Stringer("table", in.Name).Msg("waiting for the mirror to bring the rest of the rows")
 		}
 	}
 	return f.markers.send(ctx, request)

@@ -29,7 +29,7 @@ func (t *tenure) load(ctx context.Context, tables []*Table) error {
 		}
 		if load, served := t.choose(&m.Ledger, tables); load != nil {
 			err = t.take(ctx, m, load, served)
-			m.askedAt = time.Time{}
+			m.askedAt, m.heardAt = time.Time{}, time.Now()
 			continue
 		}
 		request := new(lcr.Request)
@@ -74,6 +74,9 @@ func chooseFinished(ledger *loads.Ledger, tables []*Table) (chosen *loads.Load, 
 
 // take fills tables from load, or raises their floors above it if Kafka has lost a part of it.
 func (t *tenure) take(ctx context.Context, m *markers, load *loads.Load, tables []*Table) error {
+	if err := t.topics.AdoptLoad(ctx, load.Begin); err != nil {
+		return err
+	}
 	usable, err := t.reaches(ctx, load, tables)
 	if err != nil {
 		return err

@@ -48,10 +48,12 @@ type markers struct {
 	topics  *trail.Topics
 	arrived <-chan delivery
 	askedAt time.Time
+	heardAt time.Time   // when something last arrived from the loads topic, or the wait for it began
+	floor   offsets.LSN // what insist raises requests to
 }
 
 func (t *tenure) followMarkers(ctx context.Context) (*markers, error) {
-	m := &markers{topics: t.topics, Ledger: loads.Ledger{Ceiling: t.Until}}
+	m := &markers{topics: t.topics, heardAt: time.Now(), Ledger: loads.Ledger{Ceiling: t.Until}}
 	reader, err := t.topics.ReadMarkers(ctx, m.Add)
 	if err != nil {
 		return nil, err
@@ -75,12 +77,17 @@ func (m *markers) ask(ctx context.Context, request *lcr.Request) error {
 		return retry.Stopf("Kafka holds no load from before %s that the trail continues, so the target cannot be brought to that point: "+
 			"choose a later one", m.Ceiling)
 	}
-	if err := m.send(ctx, request); err != nil {
+	request, err := m.insist(ctx, request)
+	if err == nil {
+		err = m.send(ctx, request)
+	}
+	if err != nil {
 		return err
 	}
 	select {
 	case next := <-m.arrived:
 		m.Add(next.value)
+		m.heardAt = time.Now()
 		return next.err
 	case <-time.After(askEvery - time.Since(m.askedAt)):
 		zerolog.Ctx(ctx).Warn().Msg("still waiting for snapshot: is it running?")
@@ -97,6 +104,9 @@ func (t *tenure) awaitInventory(ctx context.Context, floor offsets.LSN) (*lcr.In
 	m, err := t.followMarkers(ctx)
 	for err == nil {
 		if newest := m.Inventory; newest != nil && !newest.LSN.Before(floor) {
+			if err := t.topics.AdoptInventory(ctx, newest); err != nil {
+				return nil, err
+			}
 			extent, err := t.topics.TrailExtent(ctx)
 			if err != nil || extent.Holds(newest.Trail) {
 				return newest, err

@@ -63,5 +63,6 @@ func (t *tenure) resumeFill(ctx context.Context, m *markers, tables []*Table) er
 	if intakes == nil {
 		return nil
 	}
+	load.Begin = paused.load.Begin // which has a mirror's own offsets
 	return t.fill(ctx, m, load, paused.read, intakes)
 }

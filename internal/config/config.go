@@ -1,5 +1,5 @@
 // Package config reads and checks the description of a pipeline.
-// Its errors never quote a URL or the value of an environment variable.
+// Its errors never quote a URL or what a variable or a file holds.
 package config
 
 import (
@@ -22,11 +22,6 @@ type Config struct {
 	Routes []Route
 }
 
-// Kafka says how to reach the cluster.
-type Kafka struct {
-	Brokers []string
-}
-
 // Site is a database.
 type Site struct {
 	Name    string
@@ -45,6 +40,7 @@ type Route struct {
 	CTAS          string
 	CompareOld    bool // where no rule says: see Handling
 	Rules         []Rule
+	Mirror        *Mirror   // nil if the route reads the cluster that its source writes to
 	Shaping       rules.Set // those of Rules that change names, rows or columns
 }
 

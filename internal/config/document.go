@@ -113,7 +113,7 @@ func (d *document) list(node *yaml.Node, what string) []*yaml.Node {
 
 // text returns a value with its variables expanded and its outer spaces removed.
 func (d *document) text(node *yaml.Node, what string) string {
-	text, err := expand(node.Value)
+	text, err := d.expand(node.Value)
 	text = strings.TrimSpace(text)
 	switch {
 	case node.Kind != yaml.ScalarNode:

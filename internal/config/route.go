@@ -22,7 +22,7 @@ var (
 	routeKeys = vocabulary{
 		built: []string{
 			"from", "to", "tables", "schemas", "tablespaces", "instantiate",
-			"lanes", "on_error", "compare_old", "mask_key", "rules", "schema_changes", "ctas",
+			"lanes", "on_error", "compare_old", "mask_key", "rules", "schema_changes", "ctas", "mirror",
 		},
 	}
 	instantiateValues = vocabulary{built: []string{InstantiateAll, InstantiateObjects, InstantiateData}}
@@ -85,6 +85,9 @@ func (d *document) route(node *yaml.Node, sites map[string]Site) Route {
 	}
 	if ctas := keys.optional("ctas"); ctas != nil {
 		route.CTAS = d.choice(ctas, "ctas value", ctasValues)
+	}
+	if mirror := keys.optional("mirror"); mirror != nil {
+		route.Mirror = d.mirror(mirror)
 	}
 	if compare := keys.optional("compare_old"); compare != nil {
 		route.CompareOld = d.flag(compare, "compare_old")

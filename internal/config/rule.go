@@ -189,7 +189,7 @@ func (d *document) addition(e entry) rules.Addition {
 
 // constant returns a column's value, which may be empty and keeps its spaces.
 func (d *document) constant(node *yaml.Node) string {
-	text, err := expand(node.Value)
+	text, err := d.expand(node.Value)
 	switch {
 	case node.Kind != yaml.ScalarNode || isNull(node):
 		d.fail(node, `value must be a single value: write "" for empty text`)

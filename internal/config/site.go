@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	neturl "net/url"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -11,6 +13,12 @@ import (
 )
 
 var siteKeys = vocabulary{built: []string{"url"}, planned: []string{"feed"}}
+
+var (
+	referredPassword = regexp.MustCompile(`^(\s*\w+://[^:/@]*:)(\$\{[^}]+\})(@.*)$`)
+	// passwordPiece is a character that is percent-encoded already, or one that has to be.
+	passwordPiece = regexp.MustCompile(`%[[:xdigit:]]{2}|\W`)
+)
 
 func (d *document) sites(node *yaml.Node) map[string]Site {
 	sites := map[string]Site{}
@@ -26,13 +34,31 @@ func (d *document) sites(node *yaml.Node) map[string]Site {
 		spellings[folded] = name
 
 		url := d.section(entry.value, "site "+name, siteKeys).required("url")
-		site, err := newSite(name, d.text(url, "url"))
+		site, err := newSite(name, d.url(url))
 		if err != nil {
 			d.fail(url, "site %s: %v", name, err)
 		}
 		sites[name] = site
 	}
 	return sites
+}
+
+// url is text, except that a password given as one reference may hold any character.
+func (d *document) url(node *yaml.Node) string {
+	text := d.text(node, "url")
+	parts := referredPassword.FindStringSubmatch(node.Value)
+	if parts == nil || d.err != nil {
+		return text
+	}
+	for i := range parts {
+		parts[i], _ = d.expand(parts[i]) // text has reported any mistake
+	}
+	return parts[1] + passwordPiece.ReplaceAllStringFunc(parts[2], func(piece string) string {
+		if len(piece) > 1 && piece[0] == '%' {
+			return piece
+		}
+		return strings.ReplaceAll(neturl.QueryEscape(piece), "+", "%20")
+	}) + parts[3]
 }
 
 func newSite(name, url string) (Site, error) {

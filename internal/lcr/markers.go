@@ -7,6 +7,7 @@ type Inventory struct {
 	Source   string           `json:"source"`
 	LSN      offsets.LSN      `json:"lsn"`
 	Trail    offsets.Bookmark `json:"trail"`  // the trail from here on holds everything from LSN on
+	Time     int64            `json:"time"`   // when Trail was read, in microseconds since 1970
 	Branch   int64            `json:"branch"` // of the source's history: PostgreSQL's timeline
 	Listings []Listing        `json:"listings,omitempty"`
 }
@@ -19,6 +20,7 @@ type Begin struct {
 	Trail  offsets.Bookmark `json:"trail"`            // the trail from here on holds everything from LSN on
 	Branch int64            `json:"branch"`           // as an Inventory's
 	Chunks []int64          `json:"chunks,omitempty"` // where its chunks start in each of their partitions
+	Time   int64            `json:"time"`             // when Trail and Chunks were read, in microseconds since 1970
 	Tables []Table          `json:"tables,omitempty"`
 	// Contents says, for each of Tables, what its chunks hold.
 	Contents  []Content `json:"contents,omitempty"`

@@ -55,6 +55,9 @@ func (l *Ledger) Add(marker any) {
 			l.Inventory = marker
 		}
 	case *lcr.Begin:
+		if l.Load(marker.Load) != nil {
+			return // A mirror repeats itself after a restart.
+		}
 		if n := len(l.loads); n > 0 {
 			l.loads[n-1].Closed = true
 		}

@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/postgres/target"
 	"github.com/millrace-db/millrace/internal/selection"
-	"github.com/millrace-db/millrace/internal/trail"
 )
 
 // Checkup is what Check found about one part of a pipeline.
@@ -55,9 +53,8 @@ func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
 			}
 			checkups = append(checkups, checkup(fmt.Sprintf("target %s (from %s)", route.To, site), findings, targetErr))
 		}
-		if p.cluster != nil {
-			findings, err := p.checkTopics(ctx, site)
-			checkups = append(checkups, checkup("topics of "+site, findings, err))
+		for _, at := range p.places(site) {
+			checkups = append(checkups, at.check(ctx)...)
 		}
 	}
 	return checkups
@@ -99,26 +96,12 @@ func idlePatterns(route config.Route, tables []lcr.Listing) (findings []finding.
 	return findings
 }
 
-func (p *Pipeline) checkTopics(ctx context.Context, site string) ([]finding.Finding, error) {
-	topics, err := trail.Connect(p.address(site))
-	if err != nil {
-		return nil, err
-	}
-	defer topics.Close()
-	return topics.Check(ctx)
-}
-
 // Prepare readies every source and its topics, and replaces a slot that was lost.
 func (p *Pipeline) Prepare(ctx context.Context) error {
 	for _, site := range p.config.Sources() {
 		// A slot holds log back, so it is made only once Kafka is known to work.
-		if p.cluster != nil {
-			topics, err := trail.Open(ctx, p.address(site))
-			if err != nil {
-				return err
-			}
-			topics.Close()
-			if err := p.prepareGroups(ctx, site); err != nil {
+		for _, at := range p.places(site) {
+			if err := at.prepare(ctx); err != nil {
 				return err
 			}
 		}
@@ -175,25 +158,12 @@ func (p *Pipeline) Teardown(ctx context.Context) error {
 			return err
 		}
 		report(nil, "the slot and the publication on site "+site)
-		if p.cluster != nil {
-			removals = append(removals, func() { report(p.deleteTopics(ctx, site), "the topics of site "+site) })
+		for _, at := range p.places(site) {
+			removals = append(removals, func() { report(at.delete(ctx), "the topics of site "+at.name) })
 		}
 	}
 	for _, remove := range removals {
 		remove()
 	}
 	return failure
-}
-
-func (p *Pipeline) deleteTopics(ctx context.Context, site string) error {
-	topics, err := trail.Connect(p.address(site))
-	if err != nil {
-		return err
-	}
-	defer topics.Close()
-	err = topics.Delete(ctx)
-	for _, route := range p.routesFrom(site) {
-		err = errors.Join(err, p.group(route).Delete(ctx))
-	}
-	return err
 }

@@ -118,7 +118,7 @@ func (p *Pipeline) positionOrders(ctx context.Context, route config.Route, conn 
 		return nil, fmt.Errorf("the trail does not reach %s: the source's log ends at %s", lsn, slot.Current)
 	}
 	const wayOut = "take a new copy with `millrace instantiate --export`"
-	if reaches, err := p.trailReaches(ctx, route.From, slot, lsn); err != nil {
+	if reaches, err := p.trailReaches(ctx, route, slot, lsn); err != nil {
 		return nil, err
 	} else if !reaches {
 		return nil, fmt.Errorf("the trail does not reach back to %s: %s", lsn, wayOut)
@@ -147,11 +147,14 @@ func (p *Pipeline) positionOrders(ctx context.Context, route config.Route, conn 
 	return orders, p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) error { return t.RequireTables(ctx, conn, shapes) })
 }
 
-func (p *Pipeline) trailReaches(ctx context.Context, site string, slot publish.Slot, lsn offsets.LSN) (bool, error) {
+func (p *Pipeline) trailReaches(ctx context.Context, route config.Route, slot publish.Slot, lsn offsets.LSN) (bool, error) {
 	if !lsn.Before(slot.Confirmed) {
 		return true, nil // The source has yet to send it.
 	}
-	address, err := p.liveAddress(site)
+	address, err := p.liveAddress(route.From)
+	if route.Mirror != nil {
+		address = p.routeAddress(route)
+	}
 	if errors.Is(err, broker.ErrNotRunning) {
 		return false, nil
 	} else if err != nil {

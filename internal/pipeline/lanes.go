@@ -18,17 +18,6 @@ func (p *Pipeline) group(route config.Route) trail.Group {
 	return trail.Group{Address: p.route(route).Topics, Target: route.To, Lanes: route.Lanes}
 }
 
-func (p *Pipeline) prepareGroups(ctx context.Context, site string) error {
-	for _, route := range p.routesFrom(site) {
-		if route.Lanes > 1 {
-			if err := p.group(route).Prepare(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // runShared runs a route beside any other processes that do.
 func (p *Pipeline) runShared(ctx context.Context, route config.Route) error {
 	r, group := p.route(route), p.group(route)

@@ -12,14 +12,12 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-db/millrace/internal/broker"
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/postgres/publish"
 	"github.com/millrace-db/millrace/internal/postgres/source"
 	"github.com/millrace-db/millrace/internal/postgres/target"
 	"github.com/millrace-db/millrace/internal/progress"
-	"github.com/millrace-db/millrace/internal/trail"
 )
 
 // Pipeline is a configuration, ready to act on.
@@ -35,24 +33,9 @@ type Pipeline struct {
 func New(c *config.Config, console *progress.Console) *Pipeline {
 	p := &Pipeline{config: c, console: console, monitor: newMonitor(c)}
 	if c.Kafka != nil {
-		p.cluster = []kgo.Opt{kgo.SeedBrokers(c.Kafka.Brokers...)}
+		p.cluster = c.Kafka.Options()
 	}
 	return p
-}
-
-func (p *Pipeline) address(site string) trail.Address {
-	return trail.Address{Cluster: p.cluster, Pipeline: p.config.Name, Site: site}
-}
-
-// routeAddress is where a route reads, and keeps its own groups and topics.
-func (p *Pipeline) routeAddress(route config.Route) trail.Address { return p.address(route.From) }
-
-// liveAddress is address for an onlooker, who has to find an embedded broker in another process.
-func (p *Pipeline) liveAddress(site string) (address trail.Address, err error) {
-	if address = p.address(site); p.cluster == nil {
-		address.Cluster, err = broker.Find(p.config.Key())
-	}
-	return address, err
 }
 
 func (p *Pipeline) source(site string) *source.Source {

@@ -47,6 +47,7 @@ func (r *round) trailEnd(ctx context.Context) (offsets.Bookmark, error) {
 }
 
 func (r *round) takeInventory(ctx context.Context) (*lcr.Inventory, error) {
+	began := time.Now()
 	bookmark, err := r.trailEnd(ctx)
 	if err != nil {
 		return nil, err
@@ -55,7 +56,7 @@ func (r *round) takeInventory(ctx context.Context) (*lcr.Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	inventory.Trail = bookmark
+	inventory.Trail, inventory.Time = bookmark, began.UnixMicro()
 	return inventory, r.announce(ctx, inventory)
 }
 
@@ -130,7 +131,7 @@ func listedBy(inventory *lcr.Inventory, lsn offsets.LSN) map[lcr.TableID]*lcr.Li
 // load copies tables under one view, and reports whether it finished them all.
 func (r *round) load(ctx context.Context, tables map[lcr.TableID]lcr.Need) (complete bool, err error) {
 	began := time.Now()
-	begin := &lcr.Begin{Load: rand.Text()}
+	begin := &lcr.Begin{Load: rand.Text(), Time: began.UnixMicro()}
 	if begin.Trail, err = r.trailEnd(ctx); err != nil {
 		return false, err
 	}

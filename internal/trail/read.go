@@ -45,14 +45,19 @@ type Reader struct {
 
 // read starts at the given offsets. Where retention has passed one, it starts at
 // what is left: holes are judged by positions and tallies, never by offsets.
-func (t *Topics) read(of cluster.Topic, from map[int32]kgo.Offset) (*Reader, error) {
+func (t *Topics) read(of cluster.Topic, from map[int32]kgo.Offset, alike ...cluster.Topic) (*Reader, error) {
+	partitions := map[string]map[int32]kgo.Offset{}
+	for _, topic := range append(alike, of) {
+		partitions[topic.Name] = from
+	}
 	client, err := t.address.Client(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{of.Name: from}),
+		kgo.ConsumePartitions(partitions),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.FetchMaxPartitionBytes(fetchBytes),
 		kgo.FetchMaxWait(fetchWait),
 		kgo.KeepRetryableFetchErrors(),
+		kgo.KeepControlRecords(), // a mirror that writes in transactions leaves one at the end, which a reader must get past
 	)
 	if err != nil {
 		return nil, err
@@ -83,9 +88,9 @@ func (t *Topics) ReadSomeChunks(offsets map[int]int64) (*Reader, error) {
 	return t.read(t.loads, from)
 }
 
-// ReadRequests reads the requests made since a moment.
+// ReadRequests reads the requests made since a moment, with those that mirrors have brought back.
 func (t *Topics) ReadRequests(since time.Time) (*Reader, error) {
-	return t.read(t.requests, map[int32]kgo.Offset{0: kgo.NewOffset().AfterMilli(since.UnixMilli())})
+	return t.read(t.requests, map[int32]kgo.Offset{0: kgo.NewOffset().AfterMilli(since.UnixMilli())}, t.address.returned()...)
 }
 
 // ReadMarkers gives each every marker that Kafka holds now, and returns a reader of the later ones.
@@ -153,6 +158,9 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 	raw := r.fetched[0]
 	r.fetched[0], r.fetched = nil, r.fetched[1:]
 	r.next[raw.Partition] = raw.Offset + 1
+	if raw.Attrs.IsControl() {
+		return Record{}, nil
+	}
 
 	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: raw.Offset+1 < r.ends[raw.Partition], partition: raw.Partition}
 	value, err := r.decoder.Decode(raw.Value)

@@ -58,7 +58,7 @@ func (t *Topics) FirstAfter(ctx context.Context, moment time.Time) (lsn offsets.
 	for first := true; err == nil; first = false {
 		var record Record
 		record, err = reader.Next(ctx)
-		earlier = earlier || first && (record.First > extent.First || extent.First == 0)
+		earlier = earlier || first && (record.First > extent.First || extent.First == 0 && t.address.Mirror == nil)
 		batch, ok := record.Value.(*lcr.Batch)
 		if !ok {
 			continue

@@ -54,8 +54,12 @@ func (t *Topics) AddChunk(ctx context.Context, chunk *lcr.Chunk, acknowledged fu
 // Announce writes an *lcr.Inventory, *lcr.Begin, *lcr.End or *lcr.Done and waits until Kafka has it.
 func (t *Topics) Announce(ctx context.Context, marker any) error { return t.send(ctx, t.loads, marker) }
 
-// Request writes a request and waits until Kafka has it.
+// Request writes a request and, unless it goes to another cluster, waits until Kafka has it.
 func (t *Topics) Request(ctx context.Context, request *lcr.Request) error {
+	if t.origin != nil {
+		t.requestAtOrigin(ctx, request)
+		return nil
+	}
 	return t.send(ctx, t.requests, request)
 }
 
