@@ -16,6 +16,7 @@ var (
 	plainRoute = contender{name: "plain", copiesSchema: true, install: reuseMillrace}
 	itsLoad    = contender{name: "load", copiesSchema: true, install: reuseMillrace}
 	ctasRows   = contender{name: "rows", copiesSchema: true, install: reuseMillrace}
+	oneLane    = contender{name: "one_lane", copiesSchema: true, install: reuseMillrace}
 	pgDump     = contender{name: "pg_dump", copiesSchema: true, install: installDump}
 )
 

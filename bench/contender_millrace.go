@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/millrace-db/millrace/internal/sandbox"
 )
@@ -29,9 +31,12 @@ var millracePrograms = []string{"capture", "snapshot", "apply"}
 type millrace struct {
 	*trial
 	binDir string
+	// programs are those that start launches.
+	programs []string
 
-	mu      sync.Mutex
-	running []*sandbox.Process // in the order of millracePrograms
+	mu         sync.Mutex
+	running    []*sandbox.Process // in the order of programs
+	launchedAt time.Time
 }
 
 func installMillrace(ctx context.Context, r *rig, opts options) (replicator, error) {
@@ -44,7 +49,7 @@ func installMillrace(ctx context.Context, r *rig, opts options) (replicator, err
 	}
 	binDir, err := filepath.Abs(binDir)
 	return func(_ context.Context, t *trial) (pipeline, error) {
-		m := &millrace{trial: t, binDir: binDir}
+		m := &millrace{trial: t, binDir: binDir, programs: millracePrograms}
 		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, t.target.url) + t.routeKeys
 		if t.rules != nil {
 			config += t.rules.config
@@ -77,7 +82,8 @@ func (m *millrace) command(ctx context.Context, args ...string) error {
 func (m *millrace) start(context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, program := range millracePrograms {
+	m.launchedAt = time.Now()
+	for _, program := range m.programs {
 		process, err := m.launch(program)
 		if err != nil {
 			return err
@@ -105,7 +111,7 @@ func (m *millrace) failure(context.Context) error {
 	for i, process := range m.running {
 		select {
 		case <-process.Done():
-			return fmt.Errorf("%s exited unasked", millracePrograms[i]) // stop quotes its log
+			return fmt.Errorf("%s exited unasked", m.programs[i]) // stop quotes its log
 		default:
 		}
 	}
@@ -116,7 +122,11 @@ func (m *millrace) usage() (u usage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i, process := range m.running {
-		u = append(u, processUsage{millracePrograms[i], process.CPUTime(), process.PeakRSS()})
+		name := m.programs[i]
+		if first := slices.Index(m.programs, name); first < i {
+			name = fmt.Sprint(name, " ", 1+i-first)
+		}
+		u = append(u, processUsage{name, process.CPUTime(), process.PeakRSS()})
 	}
 	return u
 }

@@ -16,8 +16,19 @@ type measurement struct {
 
 // timing is a figure for which less is better.
 type timing struct {
-	label string // tells a workload's timings apart, if it has several
-	value time.Duration
+	label  string // tells a workload's timings apart, if it has several
+	value  time.Duration
+	volume volume // what was carried in that time, where a rate is wanted
+}
+
+type volume struct{ changes, bytes int64 }
+
+func (t timing) String() string {
+	if t.volume == (volume{}) {
+		return formatDuration(t.value)
+	}
+	seconds := t.value.Seconds()
+	return fmt.Sprintf("%s: %.0f changes/s, %.0f MB/s", formatDuration(t.value), float64(t.volume.changes)/seconds, float64(t.volume.bytes)/1e6/seconds)
 }
 
 // usage is what each process consumed while the clock ran.
@@ -32,9 +43,9 @@ type processUsage struct {
 func (m measurement) String() string {
 	parts := make([]string, len(m.timings))
 	for i, t := range m.timings {
-		parts[i] = strings.TrimSpace(t.label + " " + formatDuration(t.value))
+		parts[i] = strings.TrimSpace(t.label + " " + t.String())
 	}
-	return strings.Join(parts, ", ")
+	return strings.Join(parts, "; ")
 }
 
 func formatDuration(d time.Duration) string {

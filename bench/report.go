@@ -80,7 +80,7 @@ func (r *report) goalRows() [][]string {
 
 func (r *report) time(w workload, contender string, timing int) string {
 	if timings := r.summary(w, contender).timings; timings != nil {
-		return formatDuration(timings[timing].value)
+		return timings[timing].String()
 	}
 	return absent
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 )
 
@@ -25,10 +26,15 @@ var (
 		goal: "no rows in Kafka", baseline: &ctasRows}
 	migrationWorkload = workload{name: "migration", data: migrationData, measure: measureMigration,
 		goal: "a target that keeps up"}
+	lanesWorkload = workload{name: "lanes", data: lanesData, measure: measureLanes, routeKeys: fmt.Sprintf("    lanes: %d\n", lanes),
+		goal: "a ratio of 3.4 or more", baseline: &oneLane}
+	ceilingWorkload = workload{name: "ceiling", data: ceilingData, measure: measureCeiling,
+		goal: "a partition that outruns capture"}
 
 	workloads = []workload{
 		loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload,
 		rulesWorkload, reloadWorkload, tablesWorkload, compareWorkload, ctasWorkload, migrationWorkload,
+		lanesWorkload, ceilingWorkload,
 	}
 	// warmUps cover both datasets, and both copying and streaming.
 	warmUps = []workload{loadWorkload, bankWorkload}

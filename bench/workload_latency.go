@@ -32,7 +32,7 @@ func measureLatency(ctx context.Context, t *trial) (measurement, error) {
 		}
 		slices.Sort(delays)
 		return measurement{
-			timings: []timing{{"median", percentile(delays, 50)}, {"p99", percentile(delays, 99)}},
+			timings: []timing{{label: "median", value: percentile(delays, 50)}, {label: "p99", value: percentile(delays, 99)}},
 			usage:   t.usage().since(before),
 		}, nil
 	})

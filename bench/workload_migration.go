@@ -33,7 +33,7 @@ func measureMigration(ctx context.Context, t *trial) (measurement, error) {
 	onSource := time.Since(began)
 	err = t.pipeline.awaitStreaming(ctx)
 	return measurement{
-		timings: []timing{{"unreplicated", alone}, {"on the source", onSource}, {"on the target", time.Since(began)}},
+		timings: []timing{{label: "unreplicated", value: alone}, {label: "on the source", value: onSource}, {label: "on the target", value: time.Since(began)}},
 		usage:   t.usage().since(before),
 	}, err
 }

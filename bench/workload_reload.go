@@ -50,7 +50,7 @@ func measureReload(ctx context.Context, t *trial) (measurement, error) {
 		}
 		worst := func(delays []time.Duration) time.Duration { return slices.Max(append([]time.Duration{0}, delays...)) }
 		return measurement{
-			timings: []timing{{"worst lag before the rejoin", worst(delays[:early])}, {"worst lag", worst(delays)}, {"time", took}},
+			timings: []timing{{label: "worst lag before the rejoin", value: worst(delays[:early])}, {label: "worst lag", value: worst(delays)}, {label: "time", value: took}},
 			usage:   used,
 		}, nil
 	})

@@ -72,7 +72,7 @@ func measureRules(ctx context.Context, t *trial) (measurement, error) {
 		return measurement{}, err
 	}
 	return measurement{
-		timings: []timing{{"load", load.timings[0].value}, {"backlog", backlog.timings[0].value}},
+		timings: []timing{{label: "load", value: load.timings[0].value}, {label: "backlog", value: backlog.timings[0].value}},
 		usage:   backlog.usage.plus(load.usage),
 	}, nil
 }
