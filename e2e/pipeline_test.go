@@ -23,6 +23,7 @@ type pipeline struct {
 	source, target *database
 	brokers        []string
 	urls           map[string]string // by site
+	feed           settings          // of site lake, if there is one
 	routes         []settings
 	// flags, if set, replace the file.
 	flags []string
@@ -80,6 +81,9 @@ func (p *pipeline) configFlags() []string {
 	sites := settings{}
 	for site, url := range p.urls {
 		sites[site] = settings{"url": url}
+	}
+	if p.feed != nil {
+		sites["lake"] = settings{"feed": p.feed}
 	}
 	text, err := yaml.Marshal(settings{"name": p.name, "kafka": settings{"brokers": p.brokers}, "sites": sites, "routes": p.routes})
 	must(p.t, err)

@@ -24,7 +24,7 @@ type consequence struct {
 }
 
 func (r *Route) consequenceAt(tables roster, at offsets.LSN) *consequence {
-	return &consequence{Route: r, roster: tables, at: at, job: Revising{Keep: r.SchemaChanges == KeepDropped}, reload: map[lcr.TableID]string{}}
+	return &consequence{Route: r, roster: tables, at: at, job: Revising{At: at, Keep: r.SchemaChanges == KeepDropped}, reload: map[lcr.TableID]string{}}
 }
 
 // concerned returns every table that c changes.

@@ -34,6 +34,7 @@ type Deriver interface {
 
 // Revising is what one command does to a route's tables. Each Table is the callee's to change.
 type Revising struct {
+	At offsets.LSN // where the command committed
 	// Create are new and empty, as their Incoming says.
 	Create []*Table
 	// Alter keep their rows.

@@ -72,6 +72,17 @@ func (c *Comparison) Compare(ctx context.Context) (*Report, error) {
 	return found.report(), err
 }
 
+// Decline stands in for Repair on a target that cannot be mended. It says why of each table that differs.
+func (c *Comparison) Decline(ctx context.Context, why string) (*Report, error) {
+	report, err := c.Compare(ctx)
+	for _, table := range report.Tables {
+		if table.Verdict == Different {
+			table.Verdict, table.Reason = NotRepaired, why
+		}
+	}
+	return report, err
+}
+
 // survey compares tables, and mends them if asked. It returns to those that fail for a passing reason, at a later position.
 func (c *Comparison) survey(ctx context.Context, wants func(lcr.Listing) bool, mend bool) (outcome, error) {
 	bars := progress.NewBarsFor("compared", "comparing", c.Console, *zerolog.Ctx(ctx))
@@ -197,7 +208,7 @@ func (r *round) examine(ctx context.Context, table *apply.Table, report *TableRe
 	counted := &tally{layout: &p.layout, report: report, limit: r.Limit, listed: map[listing]*Difference{}}
 	var correction Mend
 	if r.mend {
-		if correction, err = p.target.Mend(ctx, mendPatience); err != nil {
+		if correction, err = p.copy.Mend(ctx, mendPatience); err != nil {
 			return err
 		}
 		defer correction.Close()

@@ -15,9 +15,9 @@ import (
 // pair is one table at both ends of a route.
 type pair struct {
 	layout
-	source Relation
-	target Copy
-	loader *rules.Loader
+	source, target Relation
+	copy           Copy // the target, if it is one
+	loader         *rules.Loader
 	// restated are the columns in which the target may spell a value otherwise, as 1.50 for 1.5.
 	restated []int
 
@@ -56,22 +56,23 @@ func (c *Comparison) openPair(ctx context.Context, m *meeting, table *apply.Tabl
 // match relates the target's columns to the source's.
 func (p *pair) match(plan *rules.Plan, sources []lcr.Column) {
 	origins, filtered := plan.Origins()
-	p.hashable = !filtered
+	p.copy, _ = p.target.(Copy)
+	summer, sums := p.source.(Summer)
+	p.hashable = !filtered && sums && p.copy != nil
 	var columns []column
 	for i, written := range plan.Target.Written() {
 		c := column{Origin: origins[i], name: written.Name, inKey: slices.Contains(plan.Target.Key, written.Name)}
-		if columns, p.targetColumns = append(columns, c), append(p.targetColumns, c.name); c.Timed {
+		if columns, p.targetColumns = append(columns, c), append(p.targetColumns, c.name); c.Timed || p.copy == nil {
 			continue
 		}
 		var from *lcr.Column
 		if at := slices.Index(p.sourceColumns, c.Column); at >= 0 {
 			from = &sources[at]
 		}
-		if !p.target.Keeps(i, from) {
+		if !p.copy.Keeps(i, from) {
 			p.restated = append(p.restated, i)
 		}
-		hashing := p.target.Hashing(c.name)
-		p.hashable = p.hashable && from != nil && hashing != "" && hashing == p.source.Hashing(c.Column)
+		p.hashable = p.hashable && from != nil && p.copy.Hashing(c.name) == summer.Hashing(c.Column)
 		p.sourceHashed, p.targetHashed = append(p.sourceHashed, c.Column), append(p.targetHashed, c.name)
 	}
 	p.layout = newLayout(columns)
@@ -114,7 +115,7 @@ func (p *pair) restate(ctx context.Context, rows []byte) ([]byte, error) {
 				slots[string(fields[at])], distinct = len(distinct), append(distinct, string(lcr.UnescapeCopy(fields[at])))
 			}
 		}
-		spelled, err := p.target.Restate(ctx, at, distinct)
+		spelled, err := p.copy.Restate(ctx, at, distinct)
 		if err != nil {
 			return nil, err
 		}

@@ -110,7 +110,7 @@ func (s *search) sides() [2]side {
 
 func (s *search) sum(ctx context.Context, side side, part, count int) ([]Sum, error) {
 	if s.hashable {
-		return side.Sum(ctx, part, Digest{side.hashed, s.seed, count})
+		return side.Relation.(Summer).Sum(ctx, part, Digest{side.hashed, s.seed, count})
 	}
 	sums := make([]Sum, count)
 	var scratch []byte

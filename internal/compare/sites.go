@@ -54,7 +54,7 @@ type Hold interface {
 type TargetView interface {
 	State(ctx context.Context) (TargetState, error)
 	// Open returns a final error unless the table can hold rows of that shape exactly.
-	Open(ctx context.Context, shape *lcr.Table) (Copy, error)
+	Open(ctx context.Context, shape *lcr.Table) (Relation, error)
 	Close()
 }
 
@@ -68,15 +68,20 @@ type TargetState struct {
 type Relation interface {
 	// Parts is how many pieces it is read in. They can be read side by side.
 	Parts() int
-	// Hashing names how Sum treats a column, or is empty if there is no Sum.
-	// Two columns with the same name for it have equal hashes for equal text, and only for that.
-	Hashing(column string) string
-	// Sum adds a part's rows to one Sum for each of the digest's buckets.
-	Sum(ctx context.Context, part int, digest Digest) ([]Sum, error)
 	// Read gives take whole rows in the format of an lcr.Chunk, valid only during the call.
 	Read(ctx context.Context, part int, reading Reading, take func(rows []byte) error) error
 	// Changed reports whether its definition, or how its values are spelled, is no longer as in the view.
 	Changed(ctx context.Context) (bool, error)
+}
+
+// Summer is a Relation that can hash its rows where they are.
+type Summer interface {
+	Relation
+	// Hashing names how Sum treats a column.
+	// Two columns with the same name for it have equal hashes for equal text, and only for that.
+	Hashing(column string) string
+	// Sum adds a part's rows to one Sum for each of the digest's buckets.
+	Sum(ctx context.Context, part int, digest Digest) ([]Sum, error)
 }
 
 // Digest is a way to hash rows, and to spread them over buckets by that hash.
@@ -102,9 +107,9 @@ type Reading struct {
 	Buckets []int
 }
 
-// Copy is a target's table.
+// Copy is a Relation in a target database. Any other target gives each value back as it got it, and cannot be repaired.
 type Copy interface {
-	Relation
+	Summer
 	// Keeps reports whether a written column gives the text of any value of the source's column back as it is.
 	// For a value that a rule makes, source is nil.
 	Keeps(column int, source *lcr.Column) bool

@@ -22,10 +22,11 @@ type Config struct {
 	Routes []Route
 }
 
-// Site is a database.
+// Site is a database or a feed.
 type Site struct {
 	Name    string
 	URL     string
+	Feed    *Feed  // nil for a database
 	address string // where URL leads, without credentials
 }
 

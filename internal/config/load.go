@@ -40,7 +40,7 @@ func (d *document) config() *Config {
 	if node := file.optional("kafka"); node != nil {
 		config.Kafka = d.kafka(d.section(node, "kafka", kafkaKeys))
 	}
-	config.Sites = d.sites(file.required("sites"))
+	config.Sites = d.sites(file.required("sites"), config)
 	config.Routes = d.routes(file.required("routes"), config.Sites)
 	return config
 }

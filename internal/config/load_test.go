@@ -120,7 +120,6 @@ func TestMistakes(t *testing.T) {
 		{prod, `{url: "${MILLRACE_UNSET}"}`, "5: the environment variable MILLRACE_UNSET is not set"},
 		{prod, `{url: "${A:-hunter2}"}`, "5: write a variable as ${NAME}"},
 		{prod, `{url: "sqlserver://sa:hunter2@h"}`, "5: site prod: sqlserver:// is not supported yet"},
-		{prod, "{feed: {topic_prefix: shop}}", `5: the key "feed" is not supported yet`},
 		{"routes:", "hubs:", `7: the key "hubs" is not supported yet`},
 		{"to: replica", "to: replcia", `9: unknown site "replcia": the nearest is "replica"`},
 		{"to: replica", "to: ${SECRET}", `9: unknown site "${SECRET}"`},

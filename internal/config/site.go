@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
-var siteKeys = vocabulary{built: []string{"url"}, planned: []string{"feed"}}
+var siteKeys = vocabulary{built: []string{"url", "feed"}}
 
 var (
 	referredPassword = regexp.MustCompile(`^(\s*\w+://[^:/@]*:)(\$\{[^}]+\})(@.*)$`)
@@ -20,7 +20,7 @@ var (
 	passwordPiece = regexp.MustCompile(`%[[:xdigit:]]{2}|\W`)
 )
 
-func (d *document) sites(node *yaml.Node) map[string]Site {
+func (d *document) sites(node *yaml.Node, config *Config) map[string]Site {
 	sites := map[string]Site{}
 	spellings := map[string]string{}
 	for _, entry := range d.entries(node, "sites") {
@@ -33,7 +33,14 @@ func (d *document) sites(node *yaml.Node) map[string]Site {
 		}
 		spellings[folded] = name
 
-		url := d.section(entry.value, "site "+name, siteKeys).required("url")
+		keys := d.section(entry.value, "site "+name, siteKeys)
+		if feed := keys.optional("feed"); feed != nil {
+			if sites[name] = d.feedSite(feed, name, config); keys.optional("url") != nil {
+				d.fail(entry.key, "site %s is either a database or a feed: remove url or feed", name)
+			}
+			continue
+		}
+		url := keys.required("url")
 		site, err := newSite(name, d.url(url))
 		if err != nil {
 			d.fail(url, "site %s: %v", name, err)
@@ -60,6 +67,9 @@ func (d *document) url(node *yaml.Node) string {
 		return strings.ReplaceAll(neturl.QueryEscape(piece), "+", "%20")
 	}) + parts[3]
 }
+
+// Database returns the name of a site's database.
+func (s Site) Database() string { return s.address[strings.LastIndex(s.address, "/")+1:] }
 
 func newSite(name, url string) (Site, error) {
 	site := Site{Name: name, URL: strings.TrimSpace(url)}

@@ -10,6 +10,9 @@ func checkRoute(route Route, earlier []Route, sites map[string]Site) error {
 	if route.From == route.To {
 		return fmt.Errorf("the route leads from %s to itself", route.From)
 	}
+	if err := checkFeedRoute(route, earlier, sites); err != nil {
+		return err
+	}
 	if sites[route.From].address == sites[route.To].address {
 		return fmt.Errorf("the sites %s and %s are the same database", route.From, route.To)
 	}

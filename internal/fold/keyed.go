@@ -81,8 +81,13 @@ func (k *keyed) keyOf(row lcr.Row) string {
 	return view(k.arena.keep(key))
 }
 
-func (k *keyed) setsKey(row lcr.Row) bool {
-	for column, wanted := 0, k.key; len(wanted) > 0; column++ {
+func (k *keyed) setsKey(row lcr.Row) bool { return setsAny(k.key, row) }
+
+// SetsKey reports whether an update's new row has a value for a column of the key.
+func (t *Table) SetsKey(row lcr.Row) bool { return setsAny(t.Key, row) }
+
+func setsAny(columns []int, row lcr.Row) bool {
+	for column, wanted := 0, columns; len(wanted) > 0; column++ {
 		var value lcr.Value
 		if value, row = row.Next(); column == wanted[0] {
 			if value.Kind() != lcr.Unchanged {

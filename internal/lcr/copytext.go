@@ -47,3 +47,36 @@ func AppendCopy(out, text []byte) []byte {
 	}
 	return append(out, text[start:]...)
 }
+
+// AppendCopyLine adds the values of one line of that format.
+func (r Row) AppendCopyLine(line []byte) Row {
+	line = bytes.TrimSuffix(line, []byte{'\n'})
+	plain := bytes.IndexByte(line, '\\') < 0
+	for field := range bytes.SplitSeq(line, []byte{'\t'}) {
+		switch {
+		case plain || bytes.IndexByte(field, '\\') < 0:
+			r = r.AppendText(field)
+		case string(field) == CopyNull:
+			r = r.AppendKind(Null)
+		default:
+			r = r.AppendText(UnescapeCopy(field))
+		}
+	}
+	return r
+}
+
+// AppendCopyRow adds a row that has no Unchanged value as a line of that format.
+func AppendCopyRow(out []byte, row Row) []byte {
+	for len(row) > 0 {
+		var value Value
+		if value, row = row.Next(); value.Kind() == Text {
+			out = AppendCopy(out, value.Text())
+		} else {
+			out = append(out, CopyNull...)
+		}
+		if len(row) > 0 {
+			out = append(out, '\t')
+		}
+	}
+	return append(out, '\n')
+}

@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/lcr"
-	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/postgres/target"
+	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/selection"
 )
 
@@ -61,6 +61,9 @@ func (p *Pipeline) Check(ctx context.Context) (checkups []Checkup) {
 }
 
 func (p *Pipeline) checkTarget(ctx context.Context, route config.Route, tables []lcr.Listing) (findings []finding.Finding, err error) {
+	if p.isFeed(route) {
+		return p.checkFeed(ctx, route, tables)
+	}
 	var names []lcr.Name
 	for _, table := range tables {
 		if route.Tables.Matches(table) {
@@ -105,6 +108,9 @@ func (p *Pipeline) Prepare(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := p.prepareFeeds(ctx, site); err != nil {
+			return err
+		}
 		s := p.source(site)
 		err := s.With(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 			renewed, err := s.Publisher.RenewSlot(ctx, conn)
@@ -139,17 +145,20 @@ func (p *Pipeline) Teardown(ctx context.Context) error {
 	}
 	var removals []func()
 	for _, route := range p.config.Routes {
-		t, what := p.target(route), "the state of route "+routeName(route)
-		conn, err := t.Connect(ctx)
+		what := "the state of route " + routeName(route)
+		l, err := p.link(ctx, route)
 		if err != nil {
 			report(err, what)
 			continue
 		}
-		defer session.Close(conn)
-		if err := t.RequireStopped(ctx, conn); err != nil {
+		defer l.Close()
+		if err := l.RequireStopped(ctx); retry.IsFinal(err) {
 			return err
+		} else if err != nil {
+			report(err, what)
+			continue
 		}
-		removals = append(removals, func() { report(t.Teardown(ctx, conn), what) })
+		removals = append(removals, func() { report(l.Teardown(ctx), what) })
 	}
 	for _, site := range p.config.Sources() {
 		s := p.source(site)

@@ -41,6 +41,9 @@ func (p *Pipeline) Compare(ctx context.Context, scope Scope) ([]*compare.Report,
 // Repair mends the rows that Compare would find.
 func (p *Pipeline) Repair(ctx context.Context, scope Scope) ([]*compare.Report, error) {
 	return p.eachComparison(ctx, scope, func(ctx context.Context, route config.Route, c *compare.Comparison) (*compare.Report, error) {
+		if p.isFeed(route) {
+			return c.Decline(ctx, "a feed is mended by `millrace instantiate TABLE`, which publishes only the rows that differ")
+		}
 		return c.Repair(ctx, func(ctx context.Context) error { return p.standIn(ctx, route, c.Wants) })
 	})
 }
@@ -51,7 +54,7 @@ func (p *Pipeline) eachComparison(ctx context.Context, scope Scope,
 	routes, failure := p.routesIn(ctx, scope)
 	for _, route := range routes {
 		report, err := work(zerolog.Ctx(ctx).With().Str("route", routeName(route)).Logger().WithContext(ctx), route, &compare.Comparison{
-			Source: p.source(route.From), Target: p.target(route), Limit: scope.Limit, Console: p.console,
+			Source: p.source(route.From), Target: p.anyTarget(route), Limit: scope.Limit, Console: p.console,
 			Wants: func(listing lcr.Listing) bool { return route.Tables.Matches(listing) && scope.Tables.Matches(listing) },
 			Plan:  func(table *apply.Table) (*rules.Plan, error) { return comparablePlan(route, table) },
 		})

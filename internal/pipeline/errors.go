@@ -55,6 +55,9 @@ func (p *Pipeline) eachQueue(ctx context.Context, choice Choice, work func(confi
 }
 
 func (p *Pipeline) onQueue(ctx context.Context, route config.Route, work func(config.Route, *target.Queue) error) error {
+	if p.isFeed(route) {
+		return nil // It parks nothing.
+	}
 	queue, err := p.target(route).OpenQueue(ctx)
 	if errors.Is(err, target.ErrNoQueue) {
 		return nil

@@ -62,7 +62,7 @@ func (p *Pipeline) Instantiate(ctx context.Context, wish Instantiation, out io.W
 		return errors.New("a position belongs to one route: choose its target with --site, and name its tables")
 	}
 	for i, route := range routes {
-		if err := p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) error { return t.Order(ctx, conn, orders[i]) }); err != nil {
+		if err := p.onLink(ctx, route, func(l link) error { return l.Order(ctx, orders[i]) }); err != nil {
 			return err
 		}
 		for _, order := range orders[i] {
@@ -143,6 +143,9 @@ func (p *Pipeline) positionOrders(ctx context.Context, route config.Route, conn 
 			return nil, err
 		}
 		orders, shapes = append(orders, apply.Order{Listing: listing, At: lsn, Definition: &definitions[i]}), append(shapes, plan.Target)
+	}
+	if p.isFeed(route) {
+		return orders, nil
 	}
 	return orders, p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) error { return t.RequireTables(ctx, conn, shapes) })
 }

@@ -28,6 +28,9 @@ func (p *Pipeline) checkObjects(ctx context.Context, route config.Route, tables 
 				objects = append(objects, piece.Listing())
 			}
 		}
+		if p.isFeed(route) {
+			return nil
+		}
 		if route.Instantiate == config.InstantiateData {
 			findings = append(findings, finding.Finding{Message: "with `instantiate: data`, no view, function, trigger or comment is copied"})
 			return nil

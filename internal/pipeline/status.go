@@ -65,7 +65,7 @@ func (s *Status) Healthy() bool {
 		!slices.ContainsFunc(s.Routes, func(r RouteStatus) bool { return r.Error != "" })
 }
 
-// Status asks every site. It needs neither Kafka nor a running program.
+// Status asks every site. It needs no running program, and Kafka only for a feed.
 func (p *Pipeline) Status(ctx context.Context) *Status {
 	status := &Status{Name: p.config.Name}
 	for _, site := range p.config.Sources() {
@@ -91,8 +91,8 @@ func (p *Pipeline) Status(ctx context.Context) *Status {
 }
 
 func (p *Pipeline) readTarget(ctx context.Context, route config.Route) (stored target.Status, err error) {
-	err = p.onTarget(ctx, route, func(t *target.Target, conn *pgx.Conn) (err error) {
-		stored, err = t.ReadStatus(ctx, conn)
+	err = p.onLink(ctx, route, func(l link) (err error) {
+		stored, err = l.status(ctx)
 		return err
 	})
 	return stored, err

@@ -59,8 +59,8 @@ type waiter struct {
 }
 
 func (w *waiter) attempt(ctx context.Context) error {
-	return w.onTarget(ctx, w.route, func(t *target.Target, conn *pgx.Conn) error {
-		before, err := t.ReadStatus(ctx, conn)
+	return w.onLink(ctx, w.route, func(l link) error {
+		before, err := l.status(ctx)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (w *waiter) attempt(ctx context.Context) error {
 			}
 		}
 		return w.poll(ctx, func() (string, error) {
-			status, err := t.ReadStatus(ctx, conn)
+			status, err := l.status(ctx)
 			if err == nil && status.Stopped != "" && !status.Running && time.Since(w.began) > restartGrace {
 				err = retry.Stopf("it has stopped: %s", status.Stopped)
 			}

@@ -74,3 +74,9 @@ func (a Address) Client(extra ...kgo.Opt) (*kgo.Client, error) {
 	}
 	return client, nil
 }
+
+// Names returns those of the source's topics.
+func (a Address) Names() []string {
+	trail, loads, requests := a.topics()
+	return []string{trail.Name, loads.Name, requests.Name}
+}

@@ -43,7 +43,7 @@ func (t *Table) column(name string) Column {
 	return t.Columns[slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })]
 }
 
-// Hashing implements compare.Relation.
+// Hashing implements compare.Summer.
 func (t *Table) Hashing(name string) string {
 	c := t.column(name)
 	if class := direct[c.Base].class; class != "" {

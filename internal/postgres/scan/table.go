@@ -32,7 +32,9 @@ type Column struct {
 	Base string // the built-in type under its domains, if that is a base type
 }
 
-// Table is a compare.Relation.
+var _ compare.Summer = (*Table)(nil)
+
+// Table is a compare.Summer.
 type Table struct {
 	ID      lcr.TableID
 	Columns []Column
@@ -88,7 +90,7 @@ func (t *Table) locked(ctx context.Context, work func(*pgx.Conn) error) error {
 	})
 }
 
-// Sum implements compare.Relation.
+// Sum implements compare.Summer.
 func (t *Table) Sum(ctx context.Context, part int, digest compare.Digest) ([]compare.Sum, error) {
 	query := fmt.Sprintf("SELECT 0, count(*), coalesce(sum(%s), 0)::text %s", t.rowHash(digest), t.rowsOf(part))
 	if digest.Buckets > 1 { // OFFSET keeps the hash from being computed twice.

@@ -63,14 +63,15 @@ func (p *pinned) State(ctx context.Context) (state compare.TargetState, err erro
 	return state, err
 }
 
-// replica is a compare.Copy.
+var _ compare.Copy = (*replica)(nil)
+
 type replica struct {
 	*scan.Table
 	view  *pinned
 	shape *shape
 }
 
-func (p *pinned) Open(ctx context.Context, shaped *lcr.Table) (compare.Copy, error) {
+func (p *pinned) Open(ctx context.Context, shaped *lcr.Table) (compare.Relation, error) {
 	table, err := p.snapshot.Open(ctx, shaped.Name)
 	if err != nil {
 		return nil, err

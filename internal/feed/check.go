@@ -1,0 +1,70 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-db/millrace/internal/cluster"
+	"github.com/millrace-db/millrace/internal/feed/envelope"
+	"github.com/millrace-db/millrace/internal/finding"
+	"github.com/millrace-db/millrace/internal/lcr"
+)
+
+// Check looks at the topics of tables that will have these shapes. It changes nothing.
+// With loaded, a topic that someone else has written is a problem.
+func (l *Link) Check(ctx context.Context, shapes []*lcr.Table, loaded bool) (findings []finding.Finding, err error) {
+	report := func(level finding.Level, message any) {
+		findings = append(findings, finding.Finding{Level: level, Message: fmt.Sprint(message)})
+	}
+	own, missing, err := cluster.Survey(ctx, l.client, l.OwnTopic())
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range own {
+		if problem := unfitForState(found); problem != nil {
+			report(finding.Problem, problem)
+		}
+	}
+	if _, err := l.ReadStatus(ctx); err != nil {
+		return findings, err
+	}
+	known, err := l.standingTopics(ctx, l.state)
+	var keyless []string
+	for _, shape := range shapes {
+		label, keyed := envelope.Topic(l.Prefix, shape.Name), len(shape.Key) > 0
+		found, errFinding := l.findTopic(ctx, shape.Name, keyed)
+		if err = cmp.Or(err, errFinding); err != nil {
+			return findings, err
+		}
+		if !keyed {
+			keyless = append(keyless, shape.Name.String())
+		}
+		if found.Want.Name == "" {
+			missing = append(missing, cluster.Topic{Name: l.namesFor(shape.Name)[0]})
+			continue
+		}
+		found.Want.Partitions = 1
+		findings = append(findings, found.Findings()...)
+		if t, ours := known[label]; ours {
+			if _, problem := l.codecFor(t, shape); problem != nil {
+				report(finding.Problem, problem)
+			}
+			continue
+		}
+		var occupied positions
+		if occupied, err = l.occupied(ctx, found.Want.Name); occupied != nil && loaded {
+			report(finding.Problem, occupiedError(found.Want.Name, shape.Name))
+		}
+	}
+	if keyless != nil {
+		report(finding.Note, "these tables have no key that identifies a row at every moment, so their topics are never compacted: "+
+			strings.Join(slices.Sorted(slices.Values(keyless)), ", "))
+	}
+	if missing != nil {
+		report(finding.Pending, "create "+strings.Join(cluster.Names(missing), ", "))
+	}
+	return findings, err
+}
