@@ -1,7 +1,7 @@
 # Each target installs what it needs, outside the repository: see scripts/install.
 # ARGS goes to the command, as in: make bench ARGS="-only bank -scale 0.2"
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test lint bench consumers
 
 build:
 	go build -o bin/ ./cmd/...
@@ -11,7 +11,7 @@ demo:
 	go run ./cmd/millrace demo $(ARGS)
 
 test:
-	scripts/install postgres-15 postgres-18 kafka promtool compose
+	scripts/install postgres-15 postgres-18 kafka promtool compose python java-clients
 	go test -timeout 14m ./... $(ARGS)
 
 lint:
@@ -21,3 +21,8 @@ lint:
 bench:
 	scripts/install postgres-18 kafka debezium
 	go run ./bench $(ARGS)
+
+# Debezium's connectors, Flink and Spark read a feed.
+consumers:
+	scripts/install postgres-15 postgres-18 kafka debezium flink spark
+	go test -tags consumers -timeout 20m -run '^TestStock' -v ./e2e $(ARGS)

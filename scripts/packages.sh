@@ -98,14 +98,31 @@ maven() {
 	PATH=$PATH:$cache/java/bin mvn --batch-mode --quiet "$@"
 }
 
-# from_maven POM DIR [OPTIONS] fills DIR with the jars that scripts/maven/POM.xml needs to run.
+# from_maven POM DIR [OPTIONS] fills DIR with the jars that POM needs to run: a path, or a name in scripts/maven.
 # A copy of the POM records what DIR holds, so a changed version is fetched again.
 from_maven() {
 	local pom=scripts/maven/$1.xml dir=$cache/$2
+	[[ $1 != */* ]] || pom=$1
 	cmp -s "$pom" "$dir/pom.xml" && return
 	say "fetching $1 into $dir"
 	shift 2
 	rm -rf "$dir"
 	maven --file "$pom" dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$dir" "$@" &&
 		cp "$pom" "$dir/pom.xml"
+}
+
+# from_pypi NAME FILES fills a virtual environment under NAME. A copy of the requirements records what it holds.
+from_pypi() {
+	local prefix=$cache/$1 file options=()
+	shift
+	cat "$@" | cmp -s - "$prefix/requirements.txt" && return
+	say "fetching Python packages into $prefix"
+	rm -rf "$prefix"
+	{ python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' && python3 -m venv "$prefix"; } >/dev/null 2>&1 ||
+		from_conda "${prefix##*/}" python=3.12 pip || { from_system python3-venv && python3 -m venv "$prefix"; } ||
+		die "found no way to install Python 3.10 or newer here: install it, with its venv module, and run this again"
+	for file in "$@"; do
+		options+=(--requirement "$file")
+	done
+	"$prefix/bin/python" -m pip install --quiet --disable-pip-version-check "${options[@]}" && cat "$@" >"$prefix/requirements.txt"
 }

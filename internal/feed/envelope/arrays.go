@@ -20,6 +20,7 @@ func elements(text []byte) (list []byte, ok bool) {
 func nextElement(list []byte, buffer *[]byte) (element []byte, null bool, rest []byte) {
 	if list[0] != '"' {
 		element, rest, _ = bytes.Cut(list, []byte(","))
+		element = bytes.Trim(element, " ")
 		return element, string(element) == "NULL", rest
 	}
 	element, at := (*buffer)[:0], 1

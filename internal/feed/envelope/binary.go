@@ -11,10 +11,13 @@ func booleanType(yes, no byte) *valueType {
 	return &valueType{
 		schema: schema{wire: wireBoolean},
 		parse: func(text []byte, _ *scratch) (datum, fit) {
-			if len(text) != 1 || text[0] != yes && text[0] != no {
+			switch value, err := strconv.ParseBool(borrow(text)); {
+			case err != nil:
 				return datum{}, notAtAll
+			case value:
+				return datum{number: 1}, exactly
 			}
-			return datum{number: int64(bytes.IndexByte(letters[:], text[0]))}, exactly
+			return datum{}, exactly
 		},
 		print: func(dst []byte, d datum) []byte { return append(dst, letters[d.number&1]) },
 	}

@@ -96,7 +96,7 @@ type moment struct {
 	infinite     int64 // 1 or -1
 }
 
-// parseMoment reads a date, with a time of day if it has one. That may be in UTC, which is the pinned zone.
+// parseMoment reads a date, with any time of day and offset.
 func parseMoment(text []byte) (m moment, ok bool) {
 	switch string(text) {
 	case "infinity":
@@ -111,8 +111,9 @@ func parseMoment(text []byte) (m moment, ok bool) {
 		year = 1 - year
 	}
 	if t.skip(" ") {
-		m.micros = t.clock()
-		t.skip("+00")
+		if m.micros = t.clock(); len(t.rest) > 0 {
+			m.micros -= t.offset()
+		}
 	}
 	m.days = time.Date(int(year), time.Month(month), int(dayOfMonth), 0, 0, 0, 0, time.UTC).Unix() / (day / second)
 	return m, t.complete()

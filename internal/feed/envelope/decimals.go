@@ -41,8 +41,11 @@ func decimalType(precision, scale int) *valueType {
 		},
 		parse: func(text []byte, s *scratch) (datum, fit) {
 			found, digits := s.unscale(text)
-			if found != scale || digits > precision {
+			if found < 0 || found == scale && digits > precision {
 				return datum{}, notAtAll
+			}
+			if found != scale {
+				return s.rescale(found, scale, precision)
 			}
 			return datum{bytes: s.bytes}, exactly
 		},
@@ -58,6 +61,15 @@ func decimalType(precision, scale int) *valueType {
 		return t.parse(text, s)
 	}}
 	return t
+}
+
+// rescale rounds the number in s.bytes as PostgreSQL would. Only what a rule makes has another scale than its column.
+func (s *scratch) rescale(from, to, precision int) (datum, fit) {
+	number, _ := new(big.Rat).SetString(string(appendDecimal(nil, s.bytes, from)))
+	if _, digits := s.unscale([]byte(number.FloatString(to))); digits > precision {
+		return datum{}, notAtAll
+	}
+	return datum{bytes: s.bytes}, nearly
 }
 
 // scaledType carries its scale in each value.
@@ -116,6 +128,9 @@ func moneyType(decimals Decimals) *valueType {
 func (s *scratch) unscale(text []byte) (scale, digits int) {
 	text, negative := bytes.CutPrefix(text, []byte("-"))
 	point := bytes.IndexByte(text, '.')
+	if len(text) == 0 {
+		return -1, 0
+	}
 	s.limbs = s.limbs[:0]
 	group, weight := uint64(0), uint64(1)
 	for i, c := range text {

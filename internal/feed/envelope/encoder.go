@@ -1,6 +1,7 @@
 package envelope
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -42,11 +43,12 @@ type Encoder struct {
 	scratch           scratch
 	element, exactMap []byte
 	values            []lcr.Value
+	trusted           []bool // by column: its texts are canonical
 }
 
 // Encoder returns an encoder that names its schemas by those ids in the registry, if the format is Avro.
 func (c *Codec) Encoder(keyID, valueID int) *Encoder {
-	e := &Encoder{Codec: c, syntax: jsonSyntax{}, marks: jsonMarks, from: c.origin()}
+	e := &Encoder{Codec: c, syntax: jsonSyntax{}, marks: jsonMarks, from: c.origin(), trusted: make([]bool, len(c.columns))}
 	switch c.options.Format {
 	case Avro:
 		e.syntax, e.marks = avroSyntax{}, avroMarks
@@ -112,7 +114,7 @@ func (e *Encoder) appendRow(dst []byte, side string, row, base lcr.Row, present 
 			dst = append(dst, e.null...)
 		case lcr.Text:
 			var isExact bool
-			if dst, isExact = e.appendText(dst, col.valueType, value.Text()); !isExact {
+			if dst, isExact = e.appendText(dst, col.valueType, value.Text()); !isExact || !e.trusted[i] && !e.isCanonical(col, value.Text()) {
 				e.exactMap = e.exact(e.exactMap, len(e.exactMap) == 0, side, col.field, value.Text())
 			}
 		default:
@@ -124,6 +126,14 @@ func (e *Encoder) appendRow(dst []byte, side string, row, base lcr.Row, present 
 		return dst, e.misfit()
 	}
 	return append(dst, e.closeRow...), nil
+}
+
+// isCanonical is true of all that a source sends, but a rule can spell a value in any way. A column of the source has
+// either the source's values or one constant, so its first value settles it.
+func (e *Encoder) isCanonical(col *column, text []byte) bool {
+	canonical := bytes.Equal(col.reprint(text, &e.scratch), text)
+	e.trusted[col.ordinal] = canonical && col.source.Number != 0
+	return canonical
 }
 
 func (e *Encoder) appendLabel(dst []byte, col *column) []byte {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/linkedin/goavro/v2"
@@ -58,6 +59,13 @@ func eventOf(op Op, before, after lcr.Row) *Event {
 // history is a topic's schemas, by id.
 type history []string
 
+func (h *history) idOf(schema string) int {
+	if !slices.Contains(*h, schema) {
+		*h = append(*h, schema)
+	}
+	return slices.Index(*h, schema)
+}
+
 // edition writes the records of one version of a table.
 type edition struct {
 	t testing.TB
@@ -71,8 +79,7 @@ func (h *history) add(t testing.TB, table *lcr.Table, options Options) *edition 
 	options.Prefix, options.Database = "shop", "prod"
 	codec, err := New(table, options)
 	must(t, err)
-	v := &edition{t: t, Encoder: codec.Encoder(len(*h), len(*h)+1)}
-	*h = append(*h, codec.KeySchema(), codec.ValueSchema())
+	v := &edition{t: t, Encoder: codec.Encoder(h.idOf(codec.KeySchema()), h.idOf(codec.ValueSchema()))}
 	v.Decoder = codec.Decoder(func(id int) (string, error) {
 		if id >= len(*h) {
 			return "", fmt.Errorf("no schema %d", id)

@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"math/big"
+	"regexp"
 	"testing"
 	"time"
 
@@ -57,6 +58,8 @@ var generators = []struct {
 	{"money[]", "ARRAY[" + anySize(-2, 9) + "::numeric, NULL]", "", nil},
 }
 
+var needsExact = regexp.MustCompile(`NaN|nfinity| BC|\b\d{5,}-|^24:|year|mon|day|[-+]0[1-9](:\d\d)?$`)
+
 // meaningOf prints what goavro has decoded.
 func meaningOf(native any) string {
 	switch native := native.(type) {
@@ -108,6 +111,9 @@ func TestRandomValuesOfPostgreSQL(t *testing.T) {
 					owners[key] = value.Text
 
 					parsed := v.parse(v.valueOracle, record)
+					if exact, _ := parsed["exact"].(object)["after.v"].(string); format == Avro && exact != "" && !needsExact.MatchString(exact) {
+						t.Fatalf("%s has no typed value", exact)
+					}
 					if format == Avro && value.Meaning != "" && len(parsed["exact"].(object)) == 0 {
 						if got := meaningOf(unwrap(unwrap(parsed["after"]).(object)["v"])); got != value.Meaning {
 							t.Fatalf("goavro reads %s as %s, want %s", value.Text, got, value.Meaning)

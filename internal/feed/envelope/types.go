@@ -20,7 +20,7 @@ type datum struct {
 type fit int
 
 const (
-	exactly fit = iota // printing it gives the text back
+	exactly fit = iota // printing it gives the text back, if that was canonical
 	nearly
 	notAtAll // the field is null
 )
@@ -62,6 +62,26 @@ func (t *valueType) forKey() *valueType {
 		return t.inKey
 	}
 	return t
+}
+
+// reprint returns what a decoder makes of a text, or nil if that is null.
+func (t *valueType) reprint(text []byte, s *scratch) []byte {
+	if t.element == nil {
+		if d, fits := t.parse(text, s); fits != notAtAll {
+			return t.print([]byte{}, d)
+		}
+		return nil
+	}
+	var items [][]byte
+	for list, _ := elements(text); len(list) > 0; {
+		var null bool
+		if text, null, list = nextElement(list, new([]byte)); null {
+			items = append(items, nil)
+		} else {
+			items = append(items, t.element.reprint(text, s))
+		}
+	}
+	return printArray(items)
 }
 
 // typeOf returns the type of a column, and its name in SQL with every domain replaced by its base.

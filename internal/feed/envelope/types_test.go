@@ -2,15 +2,18 @@ package envelope
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 )
 
-// samples have each value as Debezium's JSON has it. A text that travels in exact is marked.
-var samples = []struct {
+// sample is a value as Debezium's JSON has it.
+type sample struct {
 	sqlType, text, name, json string
 	inExact                   bool
-}{
+}
+
+var samples = []sample{
 	{"boolean", "t", "", `true`, false},
 	{"smallint", "-32768", "", `-32768`, false},
 	{"bigint", "9223372036854775807", "", `9223372036854775807`, false},
@@ -66,12 +69,24 @@ var samples = []struct {
 	{"public.price[]", "{NaN,0.01}", "Decimal", `[null,"AQ=="]`, true},
 	{"public.pair[]", `{"{1,2}"}`, "", `"{\"{1,2}\"}"`, false},
 	{"box[]", "{(1,1),(0,0);(3,3),(2,2)}", "", `"{(1,1),(0,0);(3,3),(2,2)}"`, false},
-	// A rule can add a column with any text.
+}
+
+// spellings are what only a rule makes.
+var spellings = []sample{
+	{"numeric(12,2)", "1.275", "Decimal", `"AIA="`, true},
+	{"numeric(12,2)", "-1", "Decimal", `"nA=="`, true},
+	{"numeric(3,2)", "9.999", "Decimal", `null`, true},
+	{"bool", "true", "", `true`, true},
+	{"float8", "1.50", "", `1.5`, true},
+	{"timestamp", "1970-01-02", "MicroTimestamp", `86400000000`, true},
+	{"timestamptz", "2024-01-01 01:00:00+02", "ZonedTimestamp", `"2023-12-31T23:00:00.000000Z"`, true},
+	{"int[]", "{1, 2}", "", `[1,2]`, true},
+	{"int", "007", "", `7`, true},
 	{"int", "seven", "", `null`, true},
 }
 
 func TestValuesAreAsDebeziumHasThem(t *testing.T) {
-	for _, sample := range samples {
+	for _, sample := range slices.Concat(samples, spellings) {
 		var got struct {
 			Schema struct {
 				Fields []struct {
@@ -99,7 +114,7 @@ func TestValuesAreAsDebeziumHasThem(t *testing.T) {
 }
 
 func TestEveryFormatKeepsEveryValue(t *testing.T) {
-	for _, sample := range samples {
+	for _, sample := range slices.Concat(samples, spellings) {
 		for _, format := range formats {
 			for _, decimals := range []Decimals{Precise, AsString} {
 				v := new(history).add(t, tableOf("v", sample.sqlType), Options{Format: format, Decimals: decimals})
@@ -115,7 +130,7 @@ func TestEveryFormatKeepsEveryValue(t *testing.T) {
 
 func TestEncodingAllocatesNothing(t *testing.T) {
 	var columns, texts []string
-	for i, sample := range samples[:len(samples)-1] {
+	for i, sample := range samples {
 		columns, texts = append(columns, strings.Repeat("c", i+1), sample.sqlType), append(texts, sample.text)
 	}
 	event := eventOf(Update, rowOf(texts...), rowOf(texts...))
