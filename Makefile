@@ -11,7 +11,7 @@ demo:
 	go run ./cmd/millrace demo $(ARGS)
 
 test:
-	scripts/install postgres-15 postgres-18 kafka promtool compose python java-clients
+	scripts/install postgres-15 postgres-18 kafka mirror promtool compose python java-clients
 	go test -timeout 14m ./... $(ARGS)
 
 lint:

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ type pipeline struct {
 	name, dir      string
 	source, target *database
 	brokers        []string
+	kafka          settings          // further keys of the kafka block
 	urls           map[string]string // by site
 	feed           settings          // of site lake, if there is one
 	routes         []settings
@@ -85,7 +87,9 @@ func (p *pipeline) configFlags() []string {
 	if p.feed != nil {
 		sites["lake"] = settings{"feed": p.feed}
 	}
-	text, err := yaml.Marshal(settings{"name": p.name, "kafka": settings{"brokers": p.brokers}, "sites": sites, "routes": p.routes})
+	block := settings{"brokers": p.brokers}
+	maps.Copy(block, p.kafka)
+	text, err := yaml.Marshal(settings{"name": p.name, "kafka": block, "sites": sites, "routes": p.routes})
 	must(p.t, err)
 	// A file of its own, since an earlier program may still be reading the last.
 	path := filepath.Join(p.dir, uniqueName("millrace")+".yaml")

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -65,7 +66,7 @@ func connectionAdvice(err error) string {
 		return "the broker wants a client certificate that it trusts: check tls.cert_file and tls.key_file"
 	case strings.Contains(err.Error(), "tls alert record"): // the client has no type for this
 		return "this port needs TLS: add `tls: true`"
-	case errors.As(err, new(*kgo.ErrFirstReadEOF)):
+	case errors.As(err, new(*kgo.ErrFirstReadEOF)) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
 		return "unless the broker is restarting, check that `tls`, its client certificate and `sasl` match this port"
 	}
 	return ""

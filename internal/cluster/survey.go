@@ -29,7 +29,7 @@ func Survey(ctx context.Context, client *kgo.Client, topics ...Topic) (found []F
 	admin := kadm.NewClient(client)
 	metadata, err := admin.Metadata(ctx, Names(topics)...)
 	if err != nil {
-		return nil, nil, Describe("look up "+strings.Join(Names(topics), ", "), err)
+		return nil, nil, Describe("look up topics", err)
 	}
 	for _, want := range topics {
 		detail := metadata.Topics[want.Name]

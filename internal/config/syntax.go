@@ -60,6 +60,9 @@ func (d *document) syntaxError(err error) error {
 	if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
 		place += ":" + match[1]
 	}
+	if strings.HasPrefix(problem, "unknown anchor") {
+		problem = "unknown anchor" // Its name may be a password that starts with *.
+	}
 	if strings.Contains(problem, "UTF-8") || strings.Contains(problem, "control characters") {
 		advice = "save the file as plain text in UTF-8"
 	}

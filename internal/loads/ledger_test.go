@@ -38,6 +38,8 @@ func TestLedger(t *testing.T) {
 		"a stale snapshot":         {[]any{a, b, end("a"), done("a")}, 0, answers{"b", "", 0}},
 		"an end after done":        {[]any{a, done("a"), end("a")}, 0, answers{"", "", 10}},
 		"its begin has expired":    {[]any{end("a"), done("a")}, 0, answers{}},
+		"repeated by a mirror":     {[]any{a, end("a"), done("a"), b, a, end("a"), done("a"), b, end("b")}, 0, answers{"b", "b", 10}},
+		"a repeat under way":       {[]any{a, done("a"), b, end("b"), a, done("a"), b}, 0, answers{"b", "b", 10}},
 	} {
 		var ledger Ledger
 		for _, marker := range c.markers {
