@@ -144,8 +144,7 @@ func (st *stack) operate(args ...string) string {
 }
 
 func TestComposeServicesReplicateTheWorkload(t *testing.T) {
-	t.Parallel()
-	st := newStack(t, newestServer())
+	st := newStack(t, newest(t))
 	workload := st.exec("workload", "", st.services["workload"].Command...)
 	st.awaitHealthy("workload", "")
 	names := []string{"capture", "snapshot", "apply", "apply", "apply"}

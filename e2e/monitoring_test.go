@@ -17,8 +17,6 @@ import (
 	"github.com/millrace-db/millrace/internal/sandbox"
 )
 
-func newestServer() server { return servers[len(servers)-1] }
-
 // tool returns the command line of a program that `scripts/install component` brings.
 func tool(t *testing.T, component, program string, args ...string) *exec.Cmd {
 	t.Helper()
@@ -96,9 +94,8 @@ func TestAlertRules(t *testing.T) {
 }
 
 func TestMetricsFollowALoadAndAnOutage(t *testing.T) {
-	t.Parallel()
 	const items, sales = `table="public.items"`, `table="public.sales"`
-	s := newestServer()
+	s := newest(t)
 	p := newPipeline(t, s.newShop(t), s.private(t).newDatabase(t))
 	release := p.holdCopy("sales")
 	p.start("capture", "snapshot")
@@ -115,7 +112,7 @@ func TestMetricsFollowALoadAndAnOutage(t *testing.T) {
 	p.requireStreaming()
 	apply.awaitMetric(2, "table_load_progress_ratio")
 	apply.awaitMetric(100, "table_loaded_rows", items)
-	snapshot.awaitMetric(100, "snapshot_rows_total", items)
+	snapshot.awaitMetricAbove(99, "snapshot_rows_total", items)
 	snapshot.awaitReadiness(true, "snapshot prod: standby")
 	apply.awaitMetric(10, "applied_rows_total", items, `operation="update"`)
 	apply.awaitReadiness(true, "apply prod->replica: active")
@@ -127,7 +124,8 @@ func TestMetricsFollowALoadAndAnOutage(t *testing.T) {
 		p.requireNoPassword("the metrics of "+program.command, program.scrape())
 	}
 
-	_, err := kadm.NewClient(p.kafkaClient()).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("3600000")}}, p.topic("trail"))
+	limits := []kadm.AlterConfig{{Name: "retention.ms", Value: new("3600000")}, {Name: "retention.bytes", Value: new("1000000000")}}
+	_, err := kadm.NewClient(p.kafkaClient()).AlterTopicConfigs(t.Context(), limits, p.topic("trail"))
 	must(t, err)
 	apply.awaitMetric(3600, "trail_retention_seconds")
 	must(t, p.target.server.Shutdown())
@@ -141,11 +139,24 @@ func TestMetricsFollowALoadAndAnOutage(t *testing.T) {
 	must(t, p.target.server.Start(t.Context()))
 	apply.awaitReadiness(true, "active")
 	apply.awaitMetric(20, "applied_rows_total", sales, `operation="insert"`)
+	p.expire(p.topic("trail"))
+	eventually(t, "the limit in bytes counts", func() bool { return apply.metric("trail_retention_seconds") < 3600 })
+}
+
+func TestMetricsOfAFeed(t *testing.T) {
+	p := newFeedPipeline(t, newest(t).newShop(t), settings{"format": "json"})
+	p.startAll()
+	p.wait()
+	p.source.sell()
+	apply := p.running["apply"]
+	apply.awaitMetric(20, "applied_rows_total")
+	apply.awaitMetric(2, "table_state", `state="streaming"`)
+	apply.awaitMetricAbove(0, "trail_headroom_seconds")
+	apply.awaitReadiness(true, "apply prod->lake: active")
 }
 
 func TestMetricsCountOnlyWhatIsCommitted(t *testing.T) {
-	t.Parallel()
-	s := newestServer()
+	s := newest(t)
 	p := shopPipeline(t, s)
 	p.routes[0]["on_error"] = "queue"
 	overwriting, stopping := s.newDatabase(t), s.newDatabase(t)
@@ -182,8 +193,7 @@ func TestMetricsCountOnlyWhatIsCommitted(t *testing.T) {
 }
 
 func TestListenFlag(t *testing.T) {
-	t.Parallel()
-	p := shopPipeline(t, newestServer())
+	p := shopPipeline(t, newest(t))
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer taken.Close()
