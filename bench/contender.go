@@ -18,12 +18,16 @@ var (
 	ctasRows   = contender{name: "rows", copiesSchema: true, install: reuseMillrace}
 	oneLane    = contender{name: "one_lane", copiesSchema: true, install: reuseMillrace}
 	pgDump     = contender{name: "pg_dump", copiesSchema: true, install: installDump}
+	// connector is Debezium without its sink.
+	connector = contender{name: "connector", copiesSchema: true, needsWarming: true, install: installConnector}
 )
 
 // contender is one way to replicate a database.
 type contender struct {
 	name       string
 	needsKafka bool
+	// needsWarming has a baseline do each of its workloads once, untimed. The peers have their own warm-up.
+	needsWarming bool
 	// copiesSchema says that it starts from an empty target and always makes its own first copy.
 	copiesSchema bool
 	// install does what is needed once per run.

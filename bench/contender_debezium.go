@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/millrace-db/millrace/internal/sandbox"
 )
 
@@ -20,24 +17,18 @@ import (
 type debezium struct {
 	*trial
 	worker     *sandbox.Connect
-	kafka      *kadm.Client
 	connectors map[string]map[string]string // the settings of each, by name
 }
 
 func installDebezium(ctx context.Context, r *rig, _ options) (replicator, error) {
-	worker, err := sandbox.StartConnect(ctx, r.kafka.Brokers(), r.logDir, r.scratchDir)
+	worker, err := sandbox.StartConnect(ctx, r.kafka.Brokers(), r.logDir, r.scratchDir, "-Xms4g", "-Xmx4g")
 	if err != nil {
 		return nil, err
 	}
 	r.onClose(worker.Kill)
-	kafka, err := kadm.NewOptClient(kgo.SeedBrokers(r.kafka.Brokers()...))
-	if err != nil {
-		return nil, err
-	}
-	r.onClose(kafka.Close)
 
 	return func(ctx context.Context, t *trial) (pipeline, error) {
-		d := &debezium{trial: t, worker: worker, kafka: kafka}
+		d := &debezium{trial: t, worker: worker}
 		d.connectors = map[string]map[string]string{
 			t.name + "-source": d.sourceSettings(),
 			t.name + "-keyed": d.sinkSettings(t.data.keyed, map[string]string{
@@ -48,7 +39,7 @@ func installDebezium(ctx context.Context, r *rig, _ options) (replicator, error)
 			d.connectors[t.name+"-keyless"] = d.sinkSettings(t.data.keyless, map[string]string{"insert.mode": "insert", "primary.key.mode": "none"})
 		}
 		// One partition each keeps a table's changes in order.
-		created, err := kafka.CreateTopics(ctx, 1, 1, nil, d.allTopics()...)
+		created, err := r.admin.CreateTopics(ctx, 1, 1, nil, d.allTopics()...)
 		return d, errors.Join(err, created.Error())
 	}, nil
 }
@@ -125,6 +116,6 @@ func (d *debezium) failure(ctx context.Context) error { return d.worker.Failure(
 func (d *debezium) usage() usage { return usage{{name: "Connect", cpu: d.worker.CPUTime()}} }
 
 func (d *debezium) remove(ctx context.Context) error {
-	deleted, err := d.kafka.DeleteTopics(ctx, d.allTopics()...)
+	deleted, err := d.rig.admin.DeleteTopics(ctx, d.allTopics()...)
 	return errors.Join(err, deleted.Error())
 }

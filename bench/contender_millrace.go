@@ -19,7 +19,7 @@ kafka:
   brokers: [%s]
 sites:
   source: {url: %q}
-  target: {url: %q}
+  target: %s
 routes:
   - from: source
     to: target
@@ -50,7 +50,11 @@ func installMillrace(ctx context.Context, r *rig, opts options) (replicator, err
 	binDir, err := filepath.Abs(binDir)
 	return func(_ context.Context, t *trial) (pipeline, error) {
 		m := &millrace{trial: t, binDir: binDir, programs: millracePrograms}
-		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, t.target.url) + t.routeKeys
+		target, err := t.targetSite()
+		if err != nil {
+			return nil, err
+		}
+		config := fmt.Sprintf(millraceConfig, t.name, strings.Join(r.kafka.Brokers(), ", "), t.source.url, target) + t.routeKeys
 		if t.rules != nil {
 			config += t.rules.config
 		}

@@ -103,6 +103,11 @@ func run(ctx context.Context, opts options) error {
 	var failures []error
 	for _, w := range opts.workloads {
 		entrants := w.entrants(opts.contenders)
+		if c := w.baseline; c != nil && c.needsWarming {
+			if _, err := runTrial(ctx, rig, w, *c, min(opts.scale, warmUpScale)); err != nil {
+				return err
+			}
+		}
 		for repeat := range opts.repeats {
 			// Going first may cost something, so the contenders take turns at it.
 			first := repeat % len(entrants)

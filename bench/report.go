@@ -68,6 +68,9 @@ func (r *report) goalRows() [][]string {
 			rows = append(rows, []string{strings.TrimSpace(w.name + " " + label), r.time(w, subject, i), baseline, ratio, goal})
 			goal = ""
 		}
+		if w.feed != "" {
+			rows = append(rows, r.memoryRow(w))
+		}
 		if ours := r.summary(w, subject).sent; ours > 0 {
 			theirs := r.summary(w, w.baseline.name).sent
 			rows = append(rows, []string{
@@ -76,6 +79,24 @@ func (r *report) goalRows() [][]string {
 		}
 	}
 	return rows
+}
+
+// memoryRow adds up the peaks of each side's processes.
+func (r *report) memoryRow(w workload) []string {
+	total := func(contender string) (bytes int64) {
+		for _, p := range r.summary(w, contender).usage {
+			bytes += p.peakRSS
+		}
+		return bytes
+	}
+	ours, theirs := total(subject), total(w.baseline.name)
+	if ours == 0 || theirs == 0 {
+		return []string{w.name + " peak memory", absent, absent, absent, ""}
+	}
+	return []string{
+		w.name + " peak memory", fmt.Sprintf("%d MB", ours>>20), fmt.Sprintf("%s %d MB", w.baseline.name, theirs>>20),
+		fmt.Sprintf("%.2f", float64(theirs)/float64(ours)), "",
+	}
 }
 
 func (r *report) time(w workload, contender string, timing int) string {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-db/millrace/internal/sandbox"
@@ -40,6 +42,7 @@ var kafkaOptions = sandbox.KafkaOptions{
 type rig struct {
 	source, target *server
 	kafka          *sandbox.Kafka // nil if no contender needs it
+	admin          *kadm.Client   // of kafka
 	version        string         // PostgreSQL's
 	scratchDir     string
 	logDir         string
@@ -80,6 +83,10 @@ func startRig(ctx context.Context, opts options) (_ *rig, err error) {
 			return nil, err
 		}
 		r.onClose(r.kafka.Close)
+		if r.admin, err = kadm.NewOptClient(kgo.SeedBrokers(r.kafka.Brokers()...), kgo.MetadataMinAge(pollInterval)); err != nil {
+			return nil, err
+		}
+		r.onClose(r.admin.Close)
 	}
 	for _, w := range opts.workloads {
 		for _, c := range w.entrants(opts.contenders) {

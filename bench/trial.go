@@ -25,6 +25,7 @@ type trial struct {
 	targetHolds    contents    // at first
 	rules          *routeRules // nil for a plain copy
 	routeKeys      string      // further lines of Millrace's route
+	feed           string      // the format of the topic that is the target, if one is
 	isSubject      bool
 	source, target database
 	pipeline       pipeline
@@ -38,6 +39,7 @@ func runTrial(ctx context.Context, r *rig, w workload, c contender, size scale) 
 		scale:       size,
 		data:        w.data(size),
 		targetHolds: c.targetFor(w),
+		feed:        w.feed,
 	}
 	if t.isSubject = c.name == subject; t.isSubject {
 		t.rules, t.routeKeys = w.rules, w.routeKeys
@@ -91,6 +93,9 @@ func (t *trial) measure(ctx context.Context, w workload) (measurement, error) {
 
 // verify stops the pipeline, then compares every row.
 func (t *trial) verify(ctx context.Context) error {
+	if t.feed != "" {
+		return t.verifyFeed(ctx)
+	}
 	if err := t.pipeline.stop(ctx); err != nil {
 		return err
 	}

@@ -31,10 +31,16 @@ var (
 	ceilingWorkload = workload{name: "ceiling", data: ceilingData, measure: measureCeiling,
 		goal: "a partition that outruns capture"}
 
+	feedLoadWorkload   = feedWorkload("feed_load", "avro", loadData, measureFeedLoad)
+	feedOrdersWorkload = feedWorkload("feed_orders", "avro", backlogOrders, measureFeedBacklog)
+	jsonLoadWorkload   = feedWorkload("json_load", "json", loadData, measureFeedLoad)
+	jsonOrdersWorkload = feedWorkload("json_orders", "json", backlogOrders, measureFeedBacklog)
+
 	workloads = []workload{
 		loadWorkload, tunedWorkload, bankWorkload, ordersWorkload, bulkWorkload, latencyWorkload,
 		rulesWorkload, reloadWorkload, tablesWorkload, compareWorkload, ctasWorkload, migrationWorkload,
 		lanesWorkload, ceilingWorkload,
+		feedLoadWorkload, feedOrdersWorkload, jsonLoadWorkload, jsonOrdersWorkload,
 	}
 	// warmUps cover both datasets, and both copying and streaming.
 	warmUps = []workload{loadWorkload, bankWorkload}
@@ -54,6 +60,8 @@ type workload struct {
 	// goal, if set, keeps the peers out: the subject is held to it, against baseline if there is one.
 	goal     string
 	baseline *contender
+	// feed, if set, makes the target a topic of that format.
+	feed string
 	// These are for the subject alone.
 	rules     *routeRules
 	routeKeys string

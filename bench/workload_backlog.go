@@ -19,6 +19,11 @@ type backlog struct {
 	gauges func(last int) []string
 }
 
+func (b backlog) commit(ctx context.Context, source database, first, last int) error {
+	// The checkpoint flushes the asynchronous commits; until then they cannot be decoded.
+	return source.run(ctx, "SET synchronous_commit = off", "SELECT setseed(0.5)", b.write(first, last), "CHECKPOINT")
+}
+
 func backlogWorkload(name string, data func(scale) dataset, plan func(*trial) backlog) workload {
 	return workload{name: name, catchUp: true, data: data, measure: func(ctx context.Context, t *trial) (measurement, error) {
 		return measureBacklog(ctx, t, plan(t))
@@ -27,8 +32,7 @@ func backlogWorkload(name string, data func(scale) dataset, plan func(*trial) ba
 
 func measureBacklog(ctx context.Context, t *trial, b backlog) (measurement, error) {
 	write := func(first, last int) (arrived string, err error) {
-		// The checkpoint flushes the asynchronous commits; until then they cannot be decoded.
-		if err := t.source.run(ctx, "SET synchronous_commit = off", "SELECT setseed(0.5)", b.write(first, last), "CHECKPOINT"); err != nil {
+		if err := b.commit(ctx, t.source, first, last); err != nil {
 			return "", err
 		}
 		return t.sameAsSource(ctx, b.gauges(last)...)

@@ -20,7 +20,8 @@ type Connect struct {
 }
 
 // StartConnect returns a worker that has its log in logDir and its offsets in dataDir. The caller kills it.
-func StartConnect(ctx context.Context, brokers []string, logDir, dataDir string) (*Connect, error) {
+// Without flags for its heap, it has those of connect-standalone.sh.
+func StartConnect(ctx context.Context, brokers []string, logDir, dataDir string, heap ...string) (*Connect, error) {
 	installed, err := FindInstalled("debezium")
 	if err != nil {
 		return nil, err
@@ -52,9 +53,12 @@ func StartConnect(ctx context.Context, brokers []string, logDir, dataDir string)
 	if err != nil {
 		return nil, err
 	}
-	w.Process, err = StartProcess(filepath.Join(logDir, "connect.log"), java,
-		"-Xms4g", "-Xmx4g", "-XX:+UseG1GC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(installed, "connect", "*"), "org.apache.kafka.connect.cli.ConnectStandalone", properties)
+	if heap == nil {
+		heap = []string{"-Xms256m", "-Xmx2g"}
+	}
+	w.Process, err = StartProcess(filepath.Join(logDir, "connect.log"), java, append(heap,
+		"-XX:+UseG1GC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", filepath.Join(installed, "connect", "*"), "org.apache.kafka.connect.cli.ConnectStandalone", properties)...)
 	if err != nil {
 		return nil, err
 	}
