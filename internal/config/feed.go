@@ -92,14 +92,10 @@ func (d *document) registry(node *yaml.Node) *registry.Access {
 	} else {
 		keys := d.section(node, "registry", registryKeys)
 		access.URL = d.url(keys.required("url"))
-		for key, into := range map[string]*string{"username": &access.Username, "password": &access.Password, "token": &access.Token} {
-			if value := keys.optional(key); value != nil {
-				*into = d.text(value, key)
-			}
-		}
+		access.Username, access.Password, access.Token = keys.textOrNone("username"), keys.textOrNone("password"), keys.textOrNone("token")
 		if file := keys.optional("ca_file"); file != nil {
 			access.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-			if content, _ := os.ReadFile(d.text(file, "ca_file")); !access.TLS.RootCAs.AppendCertsFromPEM(content) {
+			if content, _ := os.ReadFile(keys.path("ca_file")); !access.TLS.RootCAs.AppendCertsFromPEM(content) {
 				d.fail(file, "ca_file must name a readable file of certificates in PEM")
 			}
 		}

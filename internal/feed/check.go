@@ -9,8 +9,10 @@ import (
 
 	"github.com/millrace-db/millrace/internal/cluster"
 	"github.com/millrace-db/millrace/internal/feed/envelope"
+	"github.com/millrace-db/millrace/internal/feed/registry"
 	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/trail"
 )
 
 // Check looks at the topics of tables that will have these shapes. It changes nothing.
@@ -67,4 +69,24 @@ func (l *Link) Check(ctx context.Context, shapes []*lcr.Table, loaded bool) (fin
 		report(finding.Pending, "create "+strings.Join(cluster.Names(missing), ", "))
 	}
 	return findings, err
+}
+
+// Grants are the ACLs that a feed needs beside those of any route.
+func (t *Target) Grants() []cluster.Grant {
+	own, tables := []string{t.OwnTopic().Name}, []string{t.Prefix + ".*"}
+	grant := func(program, operations string, topics []string) cluster.Grant {
+		return cluster.Grant{Program: program, Operations: operations, Kind: cluster.OnTopic, Names: topics}
+	}
+	shared := own
+	if t.Format == envelope.Avro && t.Registry == nil {
+		shared = append(shared, registry.Topic)
+	}
+	return []cluster.Grant{
+		{Program: trail.Apply, Operations: "Write", Kind: cluster.OnTransactionalID, Names: []string{t.TransactionalID()}},
+		grant(trail.Apply, "Read, Write, DescribeConfigs", shared),
+		grant(trail.Apply, "Create, Read, Write, DescribeConfigs, AlterConfigs", tables),
+		grant(trail.Operator, "Create, Read, DescribeConfigs", shared),
+		grant(trail.Operator, "Write, Delete", own),
+		grant(trail.Operator, "Read, DescribeConfigs", tables),
+	}
 }

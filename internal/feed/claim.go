@@ -71,8 +71,8 @@ func (l *lease) claimUnknown(ctx context.Context, c claim) (t topic, empty bool,
 	case t.keyed():
 		t.Outdated = occupied
 	}
-	// A topic of this name that was deleted has left its mark.
-	return t, occupied == nil, l.producer.send(nil, advance{t.Label, func(mark) mark { return mark{} }})
+	l.producer.setMark(t.Label, mark{}) // A topic of this name that was deleted has left one.
+	return t, occupied == nil, nil
 }
 
 func occupiedError(topic string, table lcr.Name) error {
@@ -119,7 +119,7 @@ func (l *lease) committedEnds(ctx context.Context, name string) (positions, erro
 // vacate empties the topics that a table has left behind, which are all of its own but the one labelled except.
 func (l *lease) vacate(ctx context.Context, table lcr.TableID, except string, at offsets.LSN) error {
 	for _, t := range l.producer.ownedBy(table) {
-		if t.Label == except || t.Prefix != l.Prefix {
+		if t.Label == except {
 			continue
 		}
 		_, reached := l.producer.lookUp(t.Label)
@@ -127,8 +127,10 @@ func (l *lease) vacate(ctx context.Context, table lcr.TableID, except string, at
 		if event.Position.Before(reached.Through) {
 			event.Position = reached.Through // Positions in a topic never fall.
 		}
-		if err := l.empty(ctx, &t, event); err != nil {
-			return err
+		if t.Prefix == l.Prefix { // Those of an earlier topic_prefix are only let go.
+			if err := l.empty(ctx, &t, event); err != nil {
+				return err
+			}
 		}
 		t.Owner = 0
 		l.producer.note(t)

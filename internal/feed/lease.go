@@ -59,6 +59,9 @@ func (t *Target) Acquire(ctx context.Context) (apply.Lease, error) {
 	if err == nil {
 		err = l.takeOver(ctx)
 	}
+	if err == nil {
+		err = l.listen(ctx)
+	}
 	if err != nil {
 		if retry.IsFinal(err) {
 			l.Close(err)
@@ -105,6 +108,7 @@ func (l *lease) beat(ctx context.Context) error {
 // takeOver fences the last holder, and then reads what that has committed.
 func (l *lease) takeOver(ctx context.Context) (err error) {
 	l.orders = l.notices.ordersByAge()
+	defer l.beatMeanwhile(ctx)()
 	if l.producer, err = l.newProducer(ctx); err != nil {
 		return err
 	}
@@ -120,10 +124,20 @@ func (l *lease) takeOver(ctx context.Context) (err error) {
 	if err = l.producer.resume(l.state, topics); err != nil {
 		return err
 	}
-	if l.registry, err = l.openRegistry(ctx); err != nil {
-		return err
-	}
-	return l.listen(ctx)
+	l.registry, err = l.openRegistry(ctx)
+	return err
+}
+
+// beatMeanwhile keeps a slow start from looking like silence.
+func (l *lease) beatMeanwhile(ctx context.Context) (stop func()) {
+	pausing, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for retry.Sleep(pausing, beatEvery) == nil {
+			_ = l.beat(pausing) // Hold meets the same error.
+		}
+	})
+	return func() { cancel(); beating.Wait() }
 }
 
 // Limit implements apply.Limiter.
@@ -131,7 +145,7 @@ func (l *lease) Limit() *offsets.LSN { return l.limit.Load() }
 
 func (l *lease) Hold(ctx context.Context) error {
 	context.AfterFunc(ctx, l.producer.cancel)
-	for {
+	for heardAt := time.Now(); ; {
 		pause := listenEvery
 		if l.Limit() != nil {
 			pause = heldListenEvery
@@ -139,7 +153,10 @@ func (l *lease) Hold(ctx context.Context) error {
 		if retry.Sleep(ctx, pause) != nil {
 			return nil
 		}
-		if err := l.listen(ctx); err != nil {
+		// A partition's change of leader is no reason to give up a load.
+		if err := l.listen(ctx); err == nil {
+			heardAt = time.Now()
+		} else if errors.Is(err, errLeaseLost) || retry.IsFinal(err) || time.Since(heardAt) > silenceLimit {
 			return err
 		}
 		if newest := l.notices.newestOrder(); newest > 0 && (l.orders == nil || newest > l.orders[len(l.orders)-1].ID) {

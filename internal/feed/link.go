@@ -178,7 +178,11 @@ func (l *Link) lookUp(ctx context.Context, names ...string) (kadm.TopicDetails, 
 
 func (l *Link) noteMissing(tables []*apply.Table, topics map[string]topic) {
 	for _, table := range tables {
-		table.Missing = table.Shape != nil && topics[envelope.Topic(l.Prefix, table.Shape.Name)].Name == ""
+		if table.Shape != nil {
+			t := topics[envelope.Topic(l.Prefix, table.Shape.Name)]
+			// One that awaits a load may have had to give its topic up.
+			table.Missing = t.Name == "" || t.Owner != table.ID && (table.Phase == apply.Streaming || table.Phase == apply.CatchingUp)
+		}
 	}
 }
 

@@ -37,10 +37,15 @@ func (l *lease) endLoad(table lcr.TableID) {
 	delete(l.loads, table)
 }
 
-// Provide takes a Filled table's topic over at once, since its load is complete and only minutes away.
+// Provide takes even a Filled table's topic over at once, since its load is already complete.
 func (s *session) Provide(ctx context.Context, table *apply.Table, _ bool) error {
 	s.endLoad(table.ID)
-	before, reached := s.producer.lookUp(envelope.Topic(s.Prefix, table.Incoming.Shape.Name))
+	label := envelope.Topic(s.Prefix, table.Incoming.Shape.Name)
+	before, reached := s.producer.lookUp(label)
+	resumes := reached.Load == table.LoadedAt && before.Owner == table.ID && before.Rules == table.Rules
+	if !resumes {
+		s.producer.setMark(label, mark{})
+	}
 	t, empty, err := s.claim(ctx, claim{Table: table, form: table.Incoming, rowless: table.Bare, ordered: table.Filled && table.Shape == nil})
 	if err != nil {
 		return err
@@ -48,11 +53,10 @@ func (s *session) Provide(ctx context.Context, table *apply.Table, _ bool) error
 	under := &load{label: t.Label, table: fold.NewTable(t.Shape), at: eventAt(table.LoadedAt)}
 	switch {
 	case table.Bare:
-		reached = mark{}
 	case empty:
-		reached = mark{Load: table.LoadedAt}
-	case reached.Load != table.LoadedAt || before.Owner != table.ID || before.Rules != table.Rules:
-		reached, under.stock = mark{}, newStock()
+		s.producer.setMark(label, mark{Load: table.LoadedAt})
+	case !resumes:
+		under.stock = newStock()
 	}
 	s.mu.Lock()
 	s.loads[table.ID] = under
@@ -62,16 +66,16 @@ func (s *session) Provide(ctx context.Context, table *apply.Table, _ bool) error
 		s.edits.putWhole(table)
 	}
 	s.edits.putTable(table)
-	return s.producer.send(nil, advance{t.Label, func(mark) mark { return reached }})
+	return nil
 }
 
 func (s *session) Adopt(ctx context.Context, table *apply.Table) error {
 	s.endLoad(table.ID)
 	t, _, err := s.claim(ctx, claim{Table: table, form: table.Form, rowless: true})
-	if s.edits.putWhole(table); err != nil || !table.ByHand {
-		return err
+	if s.edits.putWhole(table); err == nil && table.ByHand {
+		s.producer.setMark(t.Label, mark{})
 	}
-	return s.producer.send(nil, advance{t.Label, func(mark) mark { return mark{} }})
+	return err
 }
 
 // Copy leaves the commit to the producer's timer, or to the next session that asks for one.
@@ -130,7 +134,7 @@ func (l *load) putAside(w *writer, chunk *lcr.Chunk) error {
 			return err
 		}
 	}
-	return l.stock.Park()
+	return nil
 }
 
 func (s *session) Finish(ctx context.Context, table *apply.Table) error {

@@ -3,15 +3,18 @@ package feed
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-db/millrace/internal/cluster"
 	"github.com/millrace-db/millrace/internal/lcr"
+	"github.com/millrace-db/millrace/internal/retry"
 )
 
 const (
@@ -43,10 +46,23 @@ type producer struct {
 	unsavedTopics, unsavedMarks map[string]bool
 }
 
-func (t *Target) newProducer(ctx context.Context) (p *producer, err error) {
+// newProducer takes the transactional id over, with a timeout that the broker allows.
+func (t *Target) newProducer(ctx context.Context) (*producer, error) {
+	for timeout := transactionTimeout; ; timeout /= 2 {
+		p, err := t.fence(ctx, timeout)
+		if !errors.Is(err, kerr.InvalidTransactionTimeout) {
+			return p, err
+		}
+		if p.close(ctx); timeout < 3*longestTransaction {
+			return nil, retry.Stopf("%w; raise the brokers' transaction.max.timeout.ms to 60000", err)
+		}
+	}
+}
+
+func (t *Target) fence(ctx context.Context, timeout time.Duration) (p *producer, err error) {
 	p = &producer{own: t.OwnTopic().Name, unsavedTopics: map[string]bool{}, unsavedMarks: map[string]bool{}}
 	p.client, err = t.Kafka.Client(
-		kgo.TransactionalID(t.TransactionalID()), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
+		kgo.TransactionalID(t.TransactionalID()), kgo.TransactionTimeout(timeout), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.SnappyCompression()),
 		kgo.ProducerBatchMaxBytesFn(p.limitOf), kgo.MaxBufferedRecords(unsentRecords),
 	)
@@ -112,6 +128,13 @@ func (p *producer) note(t topic) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.topics[t.Label], p.unsavedTopics[t.Label] = t, true
+}
+
+// setMark has the next commit store a mark.
+func (p *producer) setMark(label string, m mark) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.marks[label], p.unsavedMarks[label] = m, true
 }
 
 // advance is how some records move a topic's mark.

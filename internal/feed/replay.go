@@ -73,10 +73,8 @@ func (l *lease) retractUnwanted(ctx context.Context, from *stock, t topic, decod
 
 // empty deletes every row that a topic has.
 func (l *lease) empty(ctx context.Context, t *topic, at envelope.Event) error {
-	// No load can go on from where it was.
-	if err := l.producer.send(nil, advance{t.Label, func(m mark) mark { return mark{Through: m.Through} }}); err != nil {
-		return err
-	}
+	_, reached := l.producer.lookUp(t.Label)
+	l.producer.setMark(t.Label, mark{Through: reached.Through}) // No load can go on from where it was.
 	held := newStock()
 	defer held.Close()
 	decoder, err := l.takeStock(ctx, held, *t)

@@ -180,7 +180,7 @@ type topic struct {
 	Name       string      `json:"name"`
 	ID         string      `json:"id"`
 	Partitions int         `json:"partitions"` // that keys are spread over, even if more are added
-	Owner      lcr.TableID `json:"owner"`      // 0 once its table is gone, and it has been emptied
+	Owner      lcr.TableID `json:"owner"`      // 0 once its table has left it
 
 	Prefix   string            `json:"prefix"`
 	Format   envelope.Format   `json:"record_format"`

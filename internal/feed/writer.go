@@ -94,7 +94,7 @@ func (l *lease) newWriter(ctx context.Context, table *fold.Table) (*writer, erro
 	if err != nil {
 		return nil, err
 	}
-	if keyID != t.KeyID {
+	if stored, err := l.codecFor(t, t.Shape); err == nil && keyID != t.KeyID && stored.KeySchema() == codec.KeySchema() {
 		return nil, retry.Stopf("the keys in topic %s have schema %d, and the registry now calls that schema %d, which would make each row a new one: "+
 			"go back to the registry that the feed was written with, or delete the topic", t.Name, t.KeyID, keyID)
 	}

@@ -69,6 +69,9 @@ func (p *Pipeline) places(site string) []place {
 		address, group := p.routeAddress(route), p.group(route)
 		here, atOrigin := address.RouteGrants()
 		here = append(here, group.Grants()...)
+		if p.isFeed(route) {
+			here = append(here, p.feed(route).Grants()...)
+		}
 		if route.Mirror == nil {
 			atOrigin, places[0].groups = here, append(places[0].groups, group)
 		} else {

@@ -92,16 +92,6 @@ func (s *Spool) spill() (err error) {
 	return noRoom(out.Flush())
 }
 
-// Park frees the memory of a Spool that will lie idle, unless that is little.
-func (s *Spool) Park() error {
-	if len(s.data) < readBuffer {
-		return nil
-	}
-	err := s.spill()
-	s.data, s.entries = nil, nil
-	return err
-}
-
 // Each visits all entries: those of one key together, in the order that they were added.
 // The slices are valid only during the call. It can be called again.
 func (s *Spool) Each(visit func(key, value []byte) error) error {

@@ -16,11 +16,7 @@ func TestKeysComeTogetherInTheOrderAdded(t *testing.T) {
 		for i := range 1000 {
 			key, value := strings.Repeat("k", random.IntN(50)), fmt.Sprint(i, strings.Repeat(".", random.IntN(100)))
 			want[key] = append(want[key], "+"+value)
-			err := s.Add([]byte(key), []byte("+"), []byte(value))
-			if i == 500 && err == nil && budget < Budget {
-				err = s.Park()
-			}
-			if err != nil {
+			if err := s.Add([]byte(key), []byte("+"), []byte(value)); err != nil {
 				t.Fatal(err)
 			}
 		}
