@@ -1,7 +1,7 @@
 # Each target installs what it needs, outside the repository: see scripts/install.
 # ARGS goes to the command, as in: make bench ARGS="-only bank -scale 0.2"
 
-.PHONY: build demo test lint bench consumers
+.PHONY: build demo test lint bench consumers faults
 
 build:
 	go build -o bin/ ./cmd/...
@@ -26,3 +26,8 @@ bench:
 consumers:
 	scripts/install postgres-15 postgres-18 kafka debezium flink spark
 	go test -tags consumers -timeout 20m -run '^TestStock' -v ./e2e $(ARGS)
+
+# The long fault test, as in: make faults ARGS="-faults 200 -seed 7 -kinds capture". See docs/faults.md.
+faults:
+	scripts/install postgres-15 postgres-18 kafka
+	go test ./e2e -v -timeout 0 -run '^TestFaults$$' -faults 1000 $(ARGS)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-var seed = flag.Uint64("seed", 1, "chooses which programs are killed, and when")
+var seed = flag.Uint64("seed", 1, "chooses the faults, and when they strike")
 
 func TestKilledPrograms(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s server) {
