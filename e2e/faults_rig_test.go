@@ -74,7 +74,7 @@ func newRig(t *testing.T) *rig {
 	for _, route := range r.routes {
 		route["tables"] = []string{"public.*"}
 	}
-	//LANES r.routes[1]["lanes"] = 4
+	r.routes[1]["lanes"] = 4
 	r.plain, r.laned = r.newOutlet("replica", plain), r.newOutlet("laned", laned)
 
 	r.capture, r.snapshot = r.hire(2, "capture", `"capturing"`), r.hire(2, "snapshot", `"load begun"`)

@@ -59,14 +59,14 @@ func (in *intake) copying(chunk *lcr.Chunk, hauled bool) Step {
 	return func(ctx context.Context, session Session) error {
 		shaped, err := in.loader.Chunk(chunk)
 		if err != nil {
-			return retry.Stopf("a rule fails on a row of %s: %w; correct the rule and start again", in.Name, err)
+			return retry.Stopf("a rule fails on a row of %s: %w (%s); correct the rule and start again", in.Name, err, chunk.Whence())
 		}
 		store := session.Copy
 		if hauled {
 			store = session.(LaneSession).CopyOnce
 		}
 		if err := store(ctx, in.Table, shaped); err != nil {
-			return fmt.Errorf("load %s: %w", in.Name, err)
+			return fmt.Errorf("load %s: %w (%s)", in.Name, err, chunk.Whence())
 		}
 		in.copied.Release(1)
 		return nil

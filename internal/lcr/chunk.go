@@ -9,7 +9,15 @@ type Chunk struct {
 	Index int64 // from 0, within the table and the load
 	Rows  int64
 	Data  []byte // whole lines in the text format of PostgreSQL's COPY, of the table's written columns
+
+	whence string
 }
+
+// FoundAt notes where in Kafka the chunk was, for errors that only its table can show.
+func (c *Chunk) FoundAt(whence string) { c.whence = whence }
+
+// Whence returns what FoundAt has noted.
+func (c *Chunk) Whence() string { return c.whence }
 
 // Encode returns the chunk in Avro's single-object encoding.
 func (c *Chunk) Encode() []byte {

@@ -17,8 +17,9 @@ import (
 // format is one record type. Its header, Avro's single-object marker and the
 // schema's fingerprint, is the version of everything stored in Kafka.
 type format struct {
-	codec  *goavro.Codec
-	header []byte
+	codec   *goavro.Codec
+	header  []byte
+	outline func() outline
 }
 
 func formatOf(record string) func() format {
@@ -31,7 +32,7 @@ func formatOf(record string) func() format {
 		if err != nil {
 			panic(err) // The schemas are compiled in, and a test parses each.
 		}
-		return format{codec, binary.LittleEndian.AppendUint64([]byte{0xC3, 0x01}, codec.Rabin)}
+		return format{codec, binary.LittleEndian.AppendUint64([]byte{0xC3, 0x01}, codec.Rabin), sync.OnceValue(func() outline { return outlineOf(schema) })}
 	})
 }
 
@@ -47,9 +48,6 @@ var controlFormats = func() map[reflect.Type]func() format {
 }()
 
 func controlFormat(record any) format { return controlFormats[reflect.TypeOf(record).Elem()]() }
-
-// goavro allocates as many items as an array claims to have, and has only this global to bound that.
-func init() { goavro.MaxBlockCount = 1 << 20 }
 
 var errForeign = errors.New("it is not a record of this version of Millrace")
 
@@ -73,8 +71,12 @@ func decodeInto(encoded []byte, record any) error {
 	if !ok {
 		return errForeign
 	}
-	native, rest, err := format.codec.NativeFromBinary(body)
-	if err != nil || len(rest) > 0 {
+	s := &scanner{rest: body}
+	if format.outline()(s, 0); s.finish() != nil {
+		return errDamaged
+	}
+	native, _, err := format.codec.NativeFromBinary(body)
+	if err != nil {
 		return errDamaged
 	}
 	text, err := json.Marshal(native)

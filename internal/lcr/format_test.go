@@ -21,7 +21,7 @@ func (g generator) directSamples() []sample {
 	return []sample{{batch, encoded}, {chunk, chunk.Encode()}, {fragment, fragment.Encode()}}
 }
 
-func (g generator) controlSamples(t *testing.T) (samples []sample) {
+func (g generator) controlSamples(t testing.TB) (samples []sample) {
 	byName := func(a, b reflect.Type) int { return strings.Compare(a.Name(), b.Name()) }
 	for _, kind := range slices.SortedFunc(maps.Keys(controlFormats), byName) {
 		record := g.record(kind)

@@ -1,7 +1,10 @@
 package trail
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -41,6 +44,7 @@ type Reader struct {
 
 	decoder   lcr.Decoder
 	assembler assembler
+	inflater  *inflater
 }
 
 // read starts at the given offsets. Where retention has passed one, it starts at
@@ -50,7 +54,9 @@ func (t *Topics) read(of cluster.Topic, from map[int32]kgo.Offset, alike ...clus
 	for _, topic := range append(alike, of) {
 		partitions[topic.Name] = from
 	}
+	inflater := new(inflater)
 	client, err := t.address.Client(
+		kgo.WithDecompressor(inflater),
 		kgo.ConsumePartitions(partitions),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchMaxBytes(fetchBytes),
@@ -62,7 +68,7 @@ func (t *Topics) read(of cluster.Topic, from map[int32]kgo.Offset, alike ...clus
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{topic: of.Name, client: client, next: map[int32]int64{}, ends: map[int32]int64{}}
+	r := &Reader{topic: of.Name, client: client, inflater: inflater, next: map[int32]int64{}, ends: map[int32]int64{}}
 	for partition, offset := range from {
 		r.next[partition] = max(offset.EpochOffset().Offset, 0)
 	}
@@ -145,15 +151,28 @@ func (r *Reader) ChunkOffsets() []int64 {
 	return offsets
 }
 
+func (r *Reader) fetch(ctx context.Context) error {
+	r.inflater.spent.Store(0)
+	fetches := r.client.PollFetches(ctx)
+	for _, failure := range fetches.Errors() {
+		if bomb, ok := errors.AsType[*kgo.ErrDecompressTooLarge](failure.Err); ok {
+			return r.unreadable(bomb.Partition, bomb.Offset, fmt.Errorf("it decompresses to more than %d MB", largestInflated>>20))
+		}
+		if !errors.Is(failure.Err, errInflatedEnough) {
+			return cluster.Describe("read "+r.topic, failure.Err)
+		}
+	}
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) { r.ends[p.Partition] = p.HighWatermark })
+	r.fetched = fetches.Records()
+	return nil
+}
+
 // step reads one Kafka record. The result has no Value if that was a fragment and more must follow.
 func (r *Reader) step(ctx context.Context) (Record, error) {
 	for len(r.fetched) == 0 {
-		fetches := r.client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return Record{}, cluster.Describe("read "+r.topic, err)
+		if err := r.fetch(ctx); err != nil {
+			return Record{}, err
 		}
-		fetches.EachPartition(func(p kgo.FetchTopicPartition) { r.ends[p.Partition] = p.HighWatermark })
-		r.fetched = fetches.Records()
 	}
 	raw := r.fetched[0]
 	r.fetched[0], r.fetched = nil, r.fetched[1:]
@@ -163,19 +182,44 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 	}
 
 	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: raw.Offset+1 < r.ends[raw.Partition], partition: raw.Partition}
-	value, err := r.decoder.Decode(raw.Value)
+	value, err := r.decode(raw.Value)
 	if fragment, ok := value.(*lcr.Fragment); ok && err == nil {
 		var whole []byte
 		if whole, record.First = r.assembler.add(fragment, raw.Offset); whole == nil {
 			return Record{}, nil
 		}
 		record.Size = len(whole)
-		value, err = r.decoder.Decode(whole)
+		value, err = r.decode(whole)
+	}
+	switch value := value.(type) {
+	case *lcr.Fragment:
+		err = cmp.Or(err, errors.New("its fragments join to another fragment"))
+	case *lcr.Chunk:
+		value.FoundAt(r.place(raw.Partition, record.First))
 	}
 	if err != nil {
-		return Record{}, retry.Stopf("cannot read offset %d of topic %s, partition %d: %w; only Millrace may write to this topic, "+
-			"and no program may be older than the one that wrote it", raw.Offset, r.topic, raw.Partition, err)
+		return Record{}, r.unreadable(raw.Partition, raw.Offset, err)
 	}
 	record.Value, record.Written = value, raw.Timestamp
 	return record, nil
+}
+
+func (r *Reader) decode(encoded []byte) (any, error) {
+	value, err := r.decoder.Decode(encoded)
+	if err != nil {
+		return nil, err
+	}
+	if begin, ok := value.(*lcr.Begin); ok && len(begin.Chunks) != chunkPartitions {
+		return nil, errors.New("the load does not say where its chunks start")
+	}
+	return value, lcr.Verify(value)
+}
+
+func (r *Reader) place(partition int32, offset int64) string {
+	return fmt.Sprintf("offset %d of topic %s, partition %d", offset, r.topic, partition)
+}
+
+func (r *Reader) unreadable(partition int32, offset int64, cause error) error {
+	return retry.Stopf("cannot read %s: %w; only Millrace may write to this topic, "+
+		"and no program may be older than the one that wrote it", r.place(partition, offset), cause)
 }

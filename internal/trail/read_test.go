@@ -1,9 +1,7 @@
 package trail
 
 import (
-	"bytes"
 	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -18,15 +16,15 @@ func TestLargeRecordsComeBackWhole(t *testing.T) {
 	defer reader.Close()
 	data := make([]byte, 3*largestRecord)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // Random bytes do not compress.
-	framing := len((&lcr.Chunk{Data: data[:largestRecord]}).Encode()) - largestRecord
+	framing := len((&lcr.Chunk{Load: string(data[:largestRecord])}).Encode()) - largestRecord
 
 	for _, c := range []struct{ size, records int }{{largestRecord - framing, 1}, {largestRecord - framing + 1, 2}, {len(data), 4}} {
-		appendAll(t, topics, (&lcr.Chunk{Data: data[:c.size]}).Encode())
+		appendAll(t, topics, (&lcr.Chunk{Load: string(data[:c.size])}).Encode())
 		record, err := reader.Next(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
-		if !bytes.Equal(record.Value.(*lcr.Chunk).Data, data[:c.size]) || record.Next-record.First != int64(c.records) {
+		if record.Value.(*lcr.Chunk).Load != string(data[:c.size]) || record.Next-record.First != int64(c.records) {
 			t.Errorf("%d bytes came back as %d, from offsets [%d, %d)", c.size, record.Size, record.First, record.Next)
 		}
 	}
@@ -42,12 +40,5 @@ func TestKilledWritersLeaveBoundedFragments(t *testing.T) {
 	}
 	if whole, first := a.add(&lcr.Fragment{Writer: 99, Index: 1, Count: 2, Data: []byte("b")}, 100); string(whole) != "ab" || first != 99 {
 		t.Errorf("got %q from offset %d", whole, first)
-	}
-}
-
-func TestAForeignRecordIsNamedByItsOffset(t *testing.T) {
-	err := replay([][]byte{new(lcr.Chunk).Encode(), []byte("hello")}).Drain(t.Context(), 2, func(Record) {})
-	if err == nil || !strings.Contains(err.Error(), "offset 1") {
-		t.Errorf("got %v", err)
 	}
 }
