@@ -85,8 +85,8 @@ func runBranch(ctx context.Context, stop <-chan struct{}, source *database, seed
 		call  string
 		pause time.Duration
 	}{
-		{"CALL workload.deal(1, $1)", 25 * time.Millisecond},
-		{"CALL workload.deal(2, $1)", 25 * time.Millisecond},
+		{"CALL workload.deal(1, $1)", 40 * time.Millisecond},
+		{"CALL workload.deal(2, $1)", 40 * time.Millisecond},
 		{"CALL workload.chore($1)", 100 * time.Millisecond},
 	} {
 		worker, dice := source.newClient(), rand.New(rand.NewPCG(seed, uint64(i)))
@@ -99,6 +99,8 @@ func runBranch(ctx context.Context, stop <-chan struct{}, source *database, seed
 	return group.Wait()
 }
 
+const receiptsStream = "SELECT EXISTS (SELECT FROM millrace.tables WHERE table_name = 'receipts' AND state = 'streaming')"
+
 // flawsQuery is one statement, so that it sees one state. It returns what is wrong with that.
 const flawsQuery = `SELECT concat_ws('; ',
 	(SELECT format('%s accounts hold %s, and the tellers %s', count(*), sum(balance), cash) FROM accounts, (SELECT sum(cash) cash FROM tellers) t
@@ -109,7 +111,7 @@ const flawsQuery = `SELECT concat_ws('; ',
 		WHERE done <> transferred OR done <> noted),
 	(SELECT string_agg(format('teller %s has done %s deals, and has %s receipts from %s to %s', id, done, n, first, last), '; ')
 		FROM tellers, LATERAL (SELECT count(*) n, coalesce(min(deal), 1) first, coalesce(max(deal), 0) last FROM receipts WHERE teller = id) r
-		WHERE (last <> done OR n <> last - first + 1) AND NOT EXISTS (SELECT FROM millrace.tables WHERE state <> 'streaming')),
+		WHERE (last <> done OR n <> last - first + 1) AND (` + receiptsStream + `)),
 	(SELECT 'the clocks differ' FROM clocks HAVING min(tick) <> max(tick)))`
 
 // ledger audits one target of a branch.
@@ -135,7 +137,7 @@ func (l *ledger) instantiations(p *pipeline) map[string]string {
 	lsns := map[string]string{}
 	for _, route := range p.status(0).Routes {
 		for _, table := range route.Tables {
-			if route.To == l.site && table.Table != "public.receipts" {
+			if route.To == l.site && table.Table != "public.receipts" && table.Table != "public.forms" {
 				lsns[table.Table] = table.LoadedAt
 			}
 		}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -169,7 +170,7 @@ func (r *rig) awaitReceipts(ctx context.Context) error {
 	if err := r.awaitFlow(ctx, r.plain); err != nil {
 		return err
 	}
-	return await(ctx, "the receipts stream again", r.plain.gauge, "SELECT bool_and(state = 'streaming') FROM millrace.tables")
+	return await(ctx, "the receipts stream again", r.plain.gauge, receiptsStream)
 }
 
 // duringLoad has the receipts loaded again, and calls strike while snapshot is copying them.
@@ -177,20 +178,31 @@ func (r *rig) duringLoad(ctx context.Context, strike func(letCopy func()) error)
 	traps := []*trap{r.pair.hosts[0].holdCopy("receipts"), r.pair.hosts[1].holdCopy("receipts")}
 	letCopy := func() { traps[0].lift(); traps[1].lift() }
 	defer letCopy()
-	// A failover may lose the rewrite, so it is repeated.
-	for !slices.ContainsFunc(traps, (*trap).hasSprung) {
-		rewritten, err := ask[bool](ctx, r.branch, "SELECT workload.reissue()")
-		if err != nil {
-			return err
+	err := retry.Until(ctx, 50*time.Millisecond, func() (bool, error) {
+		if slices.ContainsFunc(traps, (*trap).hasSprung) {
+			return true, nil
 		}
-		if !rewritten {
-			continue
+		// A rewrite is repeated only if it did not happen, or a failover has lost it: it would undo a load that is under way.
+		if streaming, err := ask[bool](ctx, r.plain.gauge, receiptsStream); err != nil || !streaming {
+			return false, err
 		}
-		select {
-		case <-traps[0].sprung:
-		case <-traps[1].sprung:
-		case <-time.After(5 * time.Second):
+		if rewritten, err := ask[bool](ctx, r.branch, "SELECT workload.reissue()"); err != nil || !rewritten {
+			return false, err
 		}
+		return false, r.awaitFlow(ctx, r.plain)
+	})
+	if err != nil {
+		return fmt.Errorf("wait for a load: %w", err)
 	}
 	return strike(letCopy)
+}
+
+// activity is for telling why a recovery never came.
+func (r *rig) activity() string {
+	const query = `SELECT pid, datname, backend_type, application_name, state, wait_event, pg_blocking_pids(pid), now() - xact_start,
+		left(regexp_replace(query, '\s+', ' ', 'g'), 100) FROM pg_stat_activity WHERE datname IS NOT NULL OR backend_type = 'walsender';
+		SELECT pg_current_wal_lsn(), slot_name, active_pid, restart_lsn, confirmed_flush_lsn FROM pg_replication_slots`
+	source, sourceErr := administer(r.pair.primary, query)
+	target, targetErr := administer(r.targets.Postgres, query)
+	return fmt.Sprintf("the source:\n%s\nthe targets:\n%s\n%v", source, target, errors.Join(sourceErr, targetErr))
 }

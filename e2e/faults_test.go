@@ -46,7 +46,9 @@ func TestFaults(t *testing.T) {
 	})
 	err = group.Wait()
 	t.Logf("seed %d, %s, %d reads of the target\n%s", *seed, time.Since(began).Round(time.Second), r.plain.reads, results.table(kinds))
-	must(t, err)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, r.activity())
+	}
 
 	r.wait()
 	must(t, r.checkAlive())

@@ -5,11 +5,13 @@ CREATE TABLE tellers (id int PRIMARY KEY, cash bigint NOT NULL, done int NOT NUL
 CREATE TABLE transfers (teller int, deal int, PRIMARY KEY (teller, deal));
 CREATE TABLE journal (teller int, deal int);
 CREATE INDEX ON journal (teller, deal);
--- Likewise for the latest deals. This is the one table that is meant to be loaded again.
+-- Likewise for the latest deals. The test has this table loaded again and again.
 CREATE TABLE receipts (teller int, deal int, edition int DEFAULT 0);
 CREATE TABLE desks (id int PRIMARY KEY, clerk int NOT NULL UNIQUE);
 CREATE TABLE contracts (id int PRIMARY KEY, signed int NOT NULL, body text NOT NULL);
 CREATE TABLE queue (ticket serial PRIMARY KEY);
+-- Its columns change. That reloads it if it happens after a failover and before capture is back.
+CREATE TABLE forms (id serial PRIMARY KEY);
 -- Enough rows that every lane has some.
 CREATE TABLE clocks (id int PRIMARY KEY, tick bigint NOT NULL);
 
@@ -56,8 +58,9 @@ BEGIN
     UPDATE tellers SET cash = cash - 10 * 1000 WHERE id = 1;
   WHEN 4, 5 THEN
     TRUNCATE queue;
-  WHEN 6 THEN -- a schema change that is followed in place
-    ALTER TABLE receipts DROP IF EXISTS stamp, ADD stamp int DEFAULT 7;
+  WHEN 6 THEN
+    ALTER TABLE forms DROP IF EXISTS stamp, ADD stamp int DEFAULT 7;
+    INSERT INTO forms (stamp) VALUES (dice);
   ELSE -- unique values that change hands
     UPDATE desks SET clerk = 0 WHERE id = desk;
     UPDATE desks SET clerk = one WHERE id = desk + 1;
