@@ -70,7 +70,7 @@ func (p *pipeline) requireNoTrouble() {
 	p.t.Helper()
 	for _, program := range p.started {
 		for line := range strings.Lines(program.Output()) {
-			if strings.Contains(line, "a lane cannot") && !strings.Contains(line, "no process holds") {
+			if strings.Contains(line, "a lane cannot") && !strings.Contains(line, "no process works") {
 				p.t.Errorf("%s: %s", program.command, line)
 			}
 		}
@@ -214,4 +214,44 @@ func TestRowThatOneLaneCannotWriteStopsThemAll(t *testing.T) {
 		p.run("millrace teardown --yes")
 		p.target.require("SELECT to_regnamespace('millrace') IS NULL", "t")
 	})
+}
+
+func TestLanesLeaveAProcessThatCannotReachTheTarget(t *testing.T) {
+	t.Parallel()
+	p := shopPipeline(t, servers[0])
+	p.routes[0]["lanes"] = 2
+	link, url := behindProxy(t, p.target.url)
+	p.urls["replica"] = url
+	p.startAll()
+	p.running["apply"].awaitOutput("streaming")
+	p.urls["replica"] = p.target.url
+	p.start(applies[1])
+	p.running["apply"].awaitOutput(`"lanes":[0]`)
+
+	link.leadTo("")
+	link.cut()
+	p.running[applies[1]].awaitOutput(`"lanes":[0,1]`)
+	p.requireStreaming()
+}
+
+func TestLanesThatDeadlockOrDisagreeLeaveTheWorkToLaneZero(t *testing.T) {
+	t.Parallel()
+	p := shopPipeline(t, servers[0])
+	p.routes[0]["lanes"] = 2
+	p.startAll()
+	p.wait()
+	p.awaitLanes(2)
+	// Only lane 0 by itself writes both halves of the table in one transaction, and so gets through.
+	p.target.sql(`CREATE FUNCTION clash() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF (SELECT count(*) FROM public.items WHERE stock = 0) < 100 THEN RAISE deadlock_detected; END IF; RETURN NULL; END $$;
+		CREATE CONSTRAINT TRIGGER clash AFTER UPDATE ON items INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION clash();
+		ALTER TABLE items ENABLE ALWAYS TRIGGER clash`)
+	p.source.sql("UPDATE items SET stock = 0")
+	p.requireInStep()
+	p.target.sql("DROP TRIGGER clash ON items")
+
+	p.routes[0]["on_error"] = "overwrite"
+	p.start(applies[1])
+	p.running["apply"].awaitOutput("another on_error")
+	p.requireStreaming()
 }

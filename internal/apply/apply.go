@@ -46,6 +46,8 @@ type Route struct {
 	Lanes int
 	// Reached, if set, hears how far the whole route has come.
 	Reached func(offsets.Checkpoint)
+	// CutOff, if set, hears that a lane has failed to ask the target for its lease.
+	CutOff func()
 }
 
 // Method is what a route's instantiation brings to the target.
@@ -96,7 +98,7 @@ func (r *Route) Run(ctx context.Context) error {
 func (r *Route) attempt(ctx context.Context, loadsAlone bool) (err error) {
 	lease, err := r.Target.Acquire(ctx)
 	if err != nil {
-		return err
+		return r.cutOff(ctx, err)
 	}
 	defer monitor.Of(ctx).Working()()
 	defer func() {

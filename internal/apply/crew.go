@@ -19,6 +19,8 @@ type Job struct {
 	// Spread divides the trail's changes of these tables.
 	Spread map[lcr.TableID]Placement `json:"spread,omitempty"`
 	Haul   *Haul                     `json:"haul,omitempty"`
+	// Policy, of a Spread, is the digest of the lead's, which every lane must share.
+	Policy string `json:"policy,omitempty"`
 	// Positions, of a Spread, say how far each lane has come, unless the route's own checkpoint is further.
 	Positions []Progress `json:"-"`
 }
@@ -33,7 +35,7 @@ type Haul struct {
 // Report is how a Job is going.
 type Report struct {
 	Positions []Progress
-	Vacant    []int // the lanes that no process holds
+	Absent    []int // the lanes above 0 that have no session on the job
 	// A lane has given up somewhere below TroubleAt, if that is set: at a barrier, or else because of Trouble.
 	Trouble   string
 	TroubleAt offsets.LSN
@@ -68,8 +70,10 @@ type LaneSession interface {
 	// Dissolve forgets the lanes' positions, in the open transaction.
 	Dissolve(ctx context.Context) error
 
+	// Supersede returns once no session that entered a job as that lane can commit.
+	Supersede(ctx context.Context, id int64, lane int) error
 	// Enter returns a posted job. Its recall ends the session.
-	Enter(ctx context.Context, id int64) (*Job, error)
+	Enter(ctx context.Context, id int64, lane int) (*Job, error)
 	// CommitLane is Commit with one lane's progress. It fails with ErrRecalled if that is so.
 	CommitLane(ctx context.Context, job *Job, lane int, progress *Progress, durable bool) error
 	Rollback(ctx context.Context) error

@@ -2,8 +2,11 @@ package apply
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/millrace-db/millrace/internal/fold"
 	"github.com/millrace-db/millrace/internal/lcr"
@@ -51,6 +54,17 @@ func place(tables []*Table, lanes int, divisible map[lcr.TableID]Placement, poli
 		}
 	}
 	return placed
+}
+
+// digest is the same for policies that treat these tables' changes alike.
+func (p *Policy) digest(tables []*Table) string {
+	handlings := map[lcr.TableID]Handling{}
+	for _, table := range tables {
+		var governed fold.Table
+		p.Govern(&governed, table.Listing)
+		handlings[table.ID] = governed.Handling
+	}
+	return strconv.FormatUint(xxh3.HashString(fmt.Sprint(p.OnError, handlings)), 16)
 }
 
 // dealer picks out the changes that one lane, or every lane, has yet to apply. It does no I/O.

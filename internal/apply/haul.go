@@ -59,7 +59,8 @@ func (f *filling) awaitHaul(ctx context.Context, in *intake) error {
 	if !in.shared {
 		return nil
 	}
-	staffedAt, checkedAt := time.Now(), time.Now()
+	var absence absence
+	checkedAt := time.Now()
 	return retry.Until(ctx, copiedPoll, func() (done bool, err error) {
 		var report Report
 		err = f.pool.run(ctx, func(ctx context.Context, on Session) error {
@@ -72,7 +73,7 @@ func (f *filling) awaitHaul(ctx context.Context, in *intake) error {
 		if done || err != nil {
 			return done, err
 		}
-		if report.judge(&staffedAt, time.Now()); time.Since(checkedAt) > stallCheck {
+		if absence.judge(f.job, &report, time.Now()); time.Since(checkedAt) > stallCheck {
 			checkedAt = time.Now()
 			if whole, err := f.reaches(ctx, f.load, []*Table{in.Table}); err != nil {
 				return false, err
@@ -107,7 +108,7 @@ func (t *tenure) haul(ctx context.Context, job *Job, lane int) error {
 		return err
 	}
 	defer reader.Close()
-	sessions := newPool(func(ctx context.Context) (Session, error) { return t.enter(ctx, job) })
+	sessions := newPool(func(ctx context.Context) (Session, error) { return t.enter(ctx, job, lane) })
 	defer sessions.close()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -125,12 +126,12 @@ func (t *tenure) haul(ctx context.Context, job *Job, lane int) error {
 	return group.Wait()
 }
 
-func (t *tenure) enter(ctx context.Context, job *Job) (Session, error) {
+func (t *tenure) enter(ctx context.Context, job *Job, lane int) (Session, error) {
 	session, err := t.lease.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := session.(LaneSession).Enter(ctx, job.ID); err != nil {
+	if _, err := session.(LaneSession).Enter(ctx, job.ID, lane); err != nil {
 		session.Close()
 		return nil, err
 	}

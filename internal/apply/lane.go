@@ -17,6 +17,8 @@ import (
 
 const (
 	postingPoll = 50 * time.Millisecond
+	// mostTries is how often a lane meets a passing fault in one job before it leaves that to the lead.
+	mostTries = 3
 	// leastLaneBudget keeps a run worth folding, however many lanes share runBudget.
 	leastLaneBudget = 4 << 20
 )
@@ -37,7 +39,7 @@ func (r *Route) serve(ctx context.Context, lane int) error {
 	defer topics.Close()
 	lease, err := r.Target.(LaneTarget).AcquireLane(ctx, lane)
 	if err != nil {
-		return err
+		return r.cutOff(ctx, err)
 	}
 	defer lease.Close(nil)
 	defer monitor.Of(ctx).Working()()
@@ -56,8 +58,12 @@ func (r *Route) serve(ctx context.Context, lane int) error {
 				if begun[id] == nil {
 					var working context.Context
 					working, begun[id] = context.WithCancel(ctx)
+					tries := 0
 					group.Go(func() error {
-						return retry.Loop(working, func(ctx context.Context) error { return r.newTenure(lease, topics).work(ctx, id, lane) })
+						return retry.Loop(working, func(ctx context.Context) error {
+							tries++
+							return r.newTenure(lease, topics).work(ctx, id, lane, tries >= mostTries)
+						})
 					})
 				}
 			}
@@ -68,7 +74,7 @@ func (r *Route) serve(ctx context.Context, lane int) error {
 }
 
 // work does a lane's part of a job. Only the lead can judge an error that will not pass, by meeting it alone.
-func (t *tenure) work(ctx context.Context, id int64, lane int) (err error) {
+func (t *tenure) work(ctx context.Context, id int64, lane int, lastTry bool) (err error) {
 	defer func() {
 		if err != nil {
 			_ = retry.Sleep(ctx, 3*postingPoll) // If the cause is a recall, ctx ends and there is nothing to report.
@@ -78,7 +84,11 @@ func (t *tenure) work(ctx context.Context, id int64, lane int) (err error) {
 		return err
 	}
 	defer t.admin.Close()
-	job, err := t.crew().Enter(ctx, id)
+	// A try whose connection was cut may still be committing.
+	if err := t.crew().Supersede(ctx, id, lane); err != nil {
+		return err
+	}
+	job, err := t.crew().Enter(ctx, id, lane)
 	if err != nil || lane >= job.Lanes {
 		return err
 	}
@@ -88,7 +98,7 @@ func (t *tenure) work(ctx context.Context, id int64, lane int) (err error) {
 	} else if err == nil {
 		through, err = t.followLead(ctx, job, lane)
 	}
-	if needsLead(err) {
+	if needsLead(err) || lastTry && err != nil && !errors.Is(err, ErrRecalled) {
 		return t.crew().GiveUp(ctx, job, fmt.Sprintf("lane %d: %v", lane, err), through)
 	}
 	if err == nil && job.Haul == nil {
@@ -97,9 +107,13 @@ func (t *tenure) work(ctx context.Context, id int64, lane int) (err error) {
 	return err
 }
 
-func needsLead(err error) bool { return retry.IsFinal(withWayOut(err)) }
+// needsLead includes a deadlock, since lanes whose triggers write the same rows would meet it at every try.
+func needsLead(err error) bool { return retry.IsFinal(withWayOut(err)) || retry.IsDeadlock(err) }
 
 func (t *tenure) followLead(ctx context.Context, job *Job, lane int) (through offsets.LSN, err error) {
+	if t.Policy.digest(t.roster.streaming()) != job.Policy {
+		return through, retry.Stopf("its process has another on_error, compare_old or handler than lane 0's: start every apply with the same file")
+	}
 	for _, table := range t.roster.streaming() {
 		if err := t.requireSameRules(table); err != nil {
 			return through, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,11 +13,7 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const (
-	superviseEvery = 250 * time.Millisecond
-	// vacancyLimit is longer than Kafka takes to hand a lane on.
-	vacancyLimit = 15 * time.Second
-)
+const superviseEvery = 250 * time.Millisecond
 
 func (t *tenure) crew() LaneSession { return t.admin.(LaneSession) }
 
@@ -33,13 +28,20 @@ func (t *tenure) spreadIsDue(now time.Time) bool {
 
 // lead has the lanes apply the trail, and is lane 0 itself, until something needs them all in one place.
 func (t *tenure) lead(ctx context.Context) error {
-	job, err := t.postSpread(ctx)
-	if job == nil {
+	// This comes first, or the other lanes could take the target's last connections.
+	session, err := t.lease.Open(ctx)
+	if err != nil {
 		return err
 	}
-	s := &supervisor{tenure: t, job: job, began: time.Now(), staffedAt: time.Now()}
+	job, err := t.postSpread(ctx)
+	if job == nil {
+		session.Close()
+		return err
+	}
+	s := &supervisor{tenure: t, job: job, began: time.Now()}
 	zerolog.Ctx(ctx).Debug().Int("lanes", job.Lanes).Stringer("lsn", t.current().At).Msg("the lanes take over")
-	through, err := t.leadLane(ctx, s)
+	through, err := t.leadLane(ctx, session.(LaneSession), s)
+	session.Close()
 	if needsLead(err) {
 		s.report.Trouble, s.report.TroubleAt = err.Error(), through
 	} else if err != nil && !errors.Is(err, ErrRecalled) {
@@ -81,7 +83,10 @@ func (t *tenure) postSpread(ctx context.Context) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := &Job{Lanes: t.Lanes, Spread: place(tables, t.Lanes, divisible, t.Policy), Positions: slices.Repeat([]Progress{t.current()}, t.Lanes)}
+	job := &Job{
+		Lanes: t.Lanes, Spread: place(tables, t.Lanes, divisible, t.Policy), Policy: t.Policy.digest(tables),
+		Positions: slices.Repeat([]Progress{t.current()}, t.Lanes),
+	}
 	if last := t.spread; last != nil && t.current().At.Commit.Before(last.furthest()) {
 		// Lanes that stand at different positions can go on only with the rows that they had.
 		if last.Lanes != job.Lanes || slices.ContainsFunc(tables, func(table *Table) bool { return last.Spread[table.ID] != job.Spread[table.ID] }) {
@@ -99,13 +104,8 @@ func (t *tenure) postSpread(ctx context.Context) (*Job, error) {
 }
 
 // leadLane returns, if the lanes have halted or this one has failed, the position that the lead must reach alone.
-func (t *tenure) leadLane(ctx context.Context, s *supervisor) (through offsets.LSN, err error) {
-	session, err := t.lease.Open(ctx)
-	if err != nil {
-		return through, err
-	}
-	defer session.Close()
-	through, err = t.drive(ctx, session.(LaneSession), s.job, 0, func(main *stream) error {
+func (t *tenure) leadLane(ctx context.Context, session LaneSession, s *supervisor) (through offsets.LSN, err error) {
+	through, err = t.drive(ctx, session, s.job, 0, func(main *stream) error {
 		t.startWaveIfDue(ctx, main)
 		if t.wave.isOver() {
 			return ErrRecalled
@@ -152,9 +152,10 @@ func (t *tenure) dissolve(ctx context.Context) error {
 // supervisor watches a spread for its lead.
 type supervisor struct {
 	*tenure
-	job                                    *Job
-	report                                 Report
-	began, lookedAt, staffedAt, releasedAt time.Time
+	job                         *Job
+	report                      Report
+	absence                     absence
+	began, lookedAt, releasedAt time.Time
 }
 
 func (s *supervisor) common() Progress { return s.at(slices.MinFunc(s.report.Positions, byPosition)) }
@@ -171,7 +172,7 @@ func (s *supervisor) look(ctx context.Context, every time.Duration) (err error) 
 		return err
 	}
 	s.lookedAt = time.Now()
-	s.report.judge(&s.staffedAt, s.lookedAt)
+	s.absence.judge(s.job, &s.report, s.lookedAt)
 	// The lead never passes a barrier that another lane sees, unless their programs differ.
 	if at := s.report.TroubleAt; s.report.Trouble != "" || !at.IsZero() && s.hasReached(&at) {
 		return ErrRecalled
@@ -188,13 +189,4 @@ func (s *supervisor) look(ctx context.Context, every time.Duration) (err error) 
 	s.releasedAt = time.Now()
 	s.Buffer.Applied(common.Checkpoint)
 	return nil
-}
-
-// judge counts it as trouble if a lane has been vacant since staffedAt for too long.
-func (r *Report) judge(staffedAt *time.Time, now time.Time) {
-	if len(r.Vacant) == 0 {
-		*staffedAt = now
-	} else if r.Trouble == "" && now.Sub(*staffedAt) > vacancyLimit {
-		r.Trouble = fmt.Sprintf("no process holds lane %d: check that every apply has the same `lanes`", r.Vacant[0])
-	}
 }

@@ -252,6 +252,10 @@ func (t *tenure) takeUpRules(ctx context.Context) (err error) {
 // switchRules has new rules hold from here on, for a table whose rows are the site's own.
 func (t *tenure) switchRules(ctx context.Context, table *Table, digest string) error {
 	if table.Created && !reflect.DeepEqual(table.Shape, table.plan.Target) {
+		if table.Phase == Streaming && t.current().At.Commit.Before(t.position(table)) {
+			return retry.Stopf("the rules now give table %s another shape, and its lanes stand at different positions: "+
+				"run `apply --until %s` with the former rules, and start again", table.Name, t.position(table))
+		}
 		return retry.Stopf("the rules now give table %s another shape, and `instantiate: objects` keeps its rows: run `millrace instantiate %[1]s` "+
 			"to replace them, or alter the table yourself and run `millrace instantiate --at %s %[1]s`", table.Name, t.position(table))
 	}

@@ -51,3 +51,10 @@ func (r *Route) RunLanes(ctx context.Context, dealing Dealing) error {
 	}
 	return group.Wait()
 }
+
+func (r *Route) cutOff(ctx context.Context, cause error) error {
+	if r.CutOff != nil && ctx.Err() == nil {
+		r.CutOff()
+	}
+	return cause
+}

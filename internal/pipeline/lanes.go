@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/millrace-db/millrace/internal/config"
 	"github.com/millrace-db/millrace/internal/monitor"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/session"
 	"github.com/millrace-db/millrace/internal/postgres/target"
 	"github.com/millrace-db/millrace/internal/retry"
 	"github.com/millrace-db/millrace/internal/trail"
@@ -40,11 +43,31 @@ func (p *Pipeline) runShared(ctx context.Context, route config.Route) error {
 	case embedded:
 		return r.RunLanes(ctx, nil)
 	}
+	var leave atomic.Pointer[context.CancelCauseFunc]
+	r.CutOff = func() {
+		if leave := leave.Load(); leave != nil {
+			(*leave)(errCutOff)
+		}
+	}
 	return r.RunLanes(ctx, func(ctx context.Context, dealt func([]int)) error {
-		defer monitor.Of(ctx).StandingBy()()
-		return retry.Loop(ctx, func(ctx context.Context) error { return group.Join(ctx, dealt) })
+		return retry.Loop(ctx, func(ctx context.Context) error {
+			member, cancel := context.WithCancelCause(ctx)
+			defer cancel(nil)
+			leave.Store(&cancel)
+			conn, err := p.target(route).Connect(ctx)
+			if err != nil {
+				return err
+			}
+			session.Close(conn)
+			defer monitor.Of(ctx).StandingBy()()
+			err = group.Join(member, dealt)
+			return cmp.Or(context.Cause(member), err)
+		})
 	})
 }
+
+// errCutOff keeps a process out of the group while it cannot use its lanes, so that the others are dealt them.
+var errCutOff = errors.New("the target cannot be reached, so this process leaves the group until it can")
 
 // LaneStatus is one lane of a RouteStatus.
 type LaneStatus struct {

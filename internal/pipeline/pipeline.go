@@ -48,7 +48,7 @@ func (p *Pipeline) source(site string) *source.Source {
 func (p *Pipeline) target(route config.Route) *target.Target {
 	return &target.Target{
 		URL: p.config.Sites[route.To].URL, Site: route.To, Pipeline: p.config.Name, From: route.From,
-		Keep: route.SchemaChanges == config.SchemaKeep,
+		Keep: route.SchemaChanges == config.SchemaKeep, Lanes: route.Lanes,
 	}
 }
 

@@ -51,6 +51,12 @@ func IsFinal(err error) bool {
 	})
 }
 
+// IsDeadlock reports whether a database ended a transaction because it and another waited for each other.
+func IsDeadlock(err error) bool {
+	var refusal interface{ SQLState() string }
+	return errors.As(err, &refusal) && refusal.SQLState() == "40P01"
+}
+
 // Loop calls attempt until it succeeds or fails for good, with growing pauses.
 // It returns nil once ctx ends.
 func Loop(ctx context.Context, attempt func(context.Context) error) error {

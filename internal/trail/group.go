@@ -80,6 +80,7 @@ func (g Group) Join(ctx context.Context, dealt func(lanes []int)) error {
 		// restarts a load, stays with the oldest process, and partitions to spare unbalance nothing.
 		kgo.Balancers(kgo.RoundRobinBalancer()), kgo.ClientID(fmt.Sprintf("millrace-%d", started.UnixMicro())),
 		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeatEvery),
+		kgo.MetadataMaxAge(sessionTimeout), // A deal that missed new partitions is otherwise kept for five minutes.
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) {
 			var lanes []int
 			for _, partition := range assigned[topic] {
@@ -100,8 +101,9 @@ func (g Group) Join(ctx context.Context, dealt func(lanes []int)) error {
 	defer stop()
 	go g.publish(publishing, client)
 	for {
-		// The client joins again by itself after any other error.
-		if err := cluster.Describe("group "+g.Name(), client.PollFetches(ctx).Err()); ctx.Err() != nil || retry.IsFinal(err) {
+		// A deleted topic has to be made again. The client joins again by itself after any other error.
+		err := cluster.Describe("group "+g.Name(), client.PollFetches(ctx).Err())
+		if ctx.Err() != nil || retry.IsFinal(err) || errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return err
 		} else if err != nil {
 			zerolog.Ctx(ctx).Warn().Err(err).Msg("joining the group again")

@@ -60,6 +60,10 @@ func (t *Target) requireFit(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil || len(findings) == 0 {
 		return err
 	}
+	return t.needsAttention(findings)
+}
+
+func (t *Target) needsAttention(findings []finding.Finding) error {
 	var lines []string
 	for _, f := range findings {
 		lines = append(lines, strings.TrimSuffix(f.Message+": "+f.SQL, ": "))
@@ -104,6 +108,11 @@ func (t *Target) Check(ctx context.Context, conn *pgx.Conn, tables []lcr.Name, m
 	if err != nil || len(findings) > 0 && findings[0].SQL == "" {
 		return findings, err
 	}
+	lack, err := t.checkRoom(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	findings = append(findings, lack...)
 	ours := map[lcr.Name]bool{}
 	if state, err := t.readState(ctx, conn, true); err == nil {
 		for _, table := range state.Tables {

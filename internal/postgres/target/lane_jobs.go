@@ -5,11 +5,13 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/offsets"
+	"github.com/millrace-db/millrace/internal/postgres/session"
 )
 
 // A job is fenced as a route is. Each session that works on it takes a shared lock on its id, and then
@@ -32,6 +34,8 @@ func (w *writer) Post(ctx context.Context, job *apply.Job) error {
 	batch.Queue("DELETE FROM millrace.lane_jobs WHERE route = $1 AND is_load = $2", w.route(), job.Haul != nil)
 	batch.Queue("INSERT INTO millrace.lane_jobs (route, is_load, id, open, job) VALUES ($1, $2, $3, true, $4)", w.route(), job.Haul != nil, job.ID, job)
 	if job.Haul == nil {
+		// A repair watches this row, which the lanes will not touch, to know that the route stands still.
+		batch.Queue("UPDATE millrace.checkpoints SET format = format WHERE route = $1", w.route())
 		batch.Queue("DELETE FROM millrace.lanes WHERE route = $1", w.route())
 	}
 	for lane := range job.Positions {
@@ -41,8 +45,19 @@ func (w *writer) Post(ctx context.Context, job *apply.Job) error {
 	return w.conn.SendBatch(ctx, &batch).Close()
 }
 
-func (w *writer) Enter(ctx context.Context, id int64) (*apply.Job, error) {
-	if _, err := w.conn.Exec(ctx, "SELECT pg_advisory_lock_shared($1)", id); err != nil {
+// partLock is shared by one lane's sessions on a job.
+func partLock(id int64, lane int) int64 {
+	return session.LockKey("part", strconv.FormatInt(id, 10), strconv.Itoa(lane))
+}
+
+func (w *writer) Supersede(ctx context.Context, id int64, lane int) error {
+	var batch pgx.Batch
+	queueEviction(&batch, partLock(id, lane))
+	return w.conn.SendBatch(ctx, &batch).Close()
+}
+
+func (w *writer) Enter(ctx context.Context, id int64, lane int) (*apply.Job, error) {
+	if _, err := w.conn.Exec(ctx, "SELECT pg_advisory_lock_shared($1), pg_advisory_lock_shared($2)", id, partLock(id, lane)); err != nil {
 		return nil, err
 	}
 	job := new(apply.Job)
@@ -71,7 +86,8 @@ func (w *writer) Report(ctx context.Context, job *apply.Job) (report apply.Repor
 	err = w.conn.QueryRow(ctx, "SELECT trouble, coalesce(trouble_at, '0/0') FROM millrace.lane_jobs WHERE route = $1 AND id = $2", w.route(), job.ID).
 		Scan(&report.Trouble, storedLSN{&report.TroubleAt})
 	if err == nil {
-		report.Vacant, err = w.vacantLanes(ctx, w.conn, job.Lanes)
+		report.Absent, err = vacantLanes(ctx, w.conn, job.Lanes, func(lane int) int64 { return partLock(job.ID, lane) })
+		report.Absent = slices.DeleteFunc(report.Absent, func(lane int) bool { return lane == 0 })
 	}
 	if err == nil && job.Haul == nil {
 		report.Positions, err = w.readLanes(ctx, w.conn)
@@ -82,10 +98,11 @@ func (w *writer) Report(ctx context.Context, job *apply.Job) (report apply.Repor
 	return report, err
 }
 
-func (t *Target) vacantLanes(ctx context.Context, conn *pgx.Conn, lanes int) ([]int, error) {
+// vacantLanes returns those whose lock nobody holds.
+func vacantLanes(ctx context.Context, conn *pgx.Conn, lanes int, lock func(lane int) int64) ([]int, error) {
 	locks := make([]int64, lanes)
 	for lane := range locks {
-		locks[lane] = t.laneLock(lane)
+		locks[lane] = lock(lane)
 	}
 	rows, _ := conn.Query(ctx, "SELECT n - 1 FROM unnest($1::bigint[]) WITH ORDINALITY l (key, n) WHERE key NOT IN (SELECT "+lockKey+" "+advisoryLocks+") ORDER BY n", locks)
 	return pgx.CollectRows(rows, pgx.RowTo[int])

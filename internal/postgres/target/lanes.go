@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/millrace-db/millrace/internal/apply"
+	"github.com/millrace-db/millrace/internal/finding"
 	"github.com/millrace-db/millrace/internal/lcr"
 )
 
@@ -47,6 +48,27 @@ var positionsView string
 var divisibleQuery string
 
 var _ apply.LaneSession = (*writer)(nil)
+
+const (
+	connectionsPerLane = 2
+	// leadConnections are what lane 0 takes beyond that, when it loads alone.
+	leadConnections = 6
+)
+
+// checkRoom finds that the lanes would starve each other of connections, even with nobody else on the server.
+func (t *Target) checkRoom(ctx context.Context, conn *pgx.Conn) ([]finding.Finding, error) {
+	var allowed int
+	err := conn.QueryRow(ctx, `
+		SELECT least(current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int,
+			CASE WHEN NOT rolsuper THEN least(nullif(rolconnlimit, -1), nullif(datconnlimit, -1)) END)
+		FROM pg_roles, pg_database WHERE rolname = session_user AND datname = current_database()`).Scan(&allowed)
+	needed := connectionsPerLane*t.Lanes + leadConnections
+	if err != nil || t.Lanes <= 1 || needed <= allowed {
+		return nil, err
+	}
+	return []finding.Finding{problem("", "%d lanes need %d connections, and only %d are allowed: lower `lanes`, "+
+		"or raise max_connections or the role's or the database's CONNECTION LIMIT", t.Lanes, needed, allowed)}, nil
+}
 
 func (w *writer) Divisible(ctx context.Context, tables []*apply.Table) (map[lcr.TableID]apply.Placement, error) {
 	ids := make([]lcr.TableID, len(tables))

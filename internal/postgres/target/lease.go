@@ -9,6 +9,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type Target struct {
 	Pipeline, From string
 	// Keep has a reload leave the columns that the source has dropped.
 	Keep bool
+	// Lanes is how many share the route.
+	Lanes int
 }
 
 func (t *Target) route() string { return t.Pipeline + "." + t.From }
@@ -111,6 +114,9 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 	}
 	waiting := "another apply holds the route: standing by"
 	if l.lane > 0 {
+		if lack, err := l.checkRoom(ctx, l.conn); err != nil || lack != nil {
+			return cmp.Or(err, l.needsAttention(lack))
+		}
 		waiting = "another apply still holds the lane: standing by"
 	}
 	if err := session.AwaitLock(ctx, l.conn, l.laneLock(l.lane), waiting); err != nil {

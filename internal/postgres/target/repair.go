@@ -135,10 +135,12 @@ func (c *correction) Commit(ctx context.Context, confirm func() error) error {
 	return err
 }
 
+const holdCheckpoint = "SELECT FROM millrace.checkpoints WHERE route = $1 FOR SHARE"
+
 // fence fails if the route has committed anything since the snapshot, or the table has been mended, and otherwise keeps it so.
 func (c *correction) fence(ctx context.Context) error {
 	var batch pgx.Batch
-	batch.Queue("SELECT FROM millrace.checkpoints WHERE route = $1 FOR SHARE", c.view.route())
+	batch.Queue(holdCheckpoint, c.view.route())
 	batch.Queue("UPDATE millrace.tables SET state = state WHERE route = $1 AND table_id = $2", c.view.route(), c.shape.ID)
 	return c.conn.SendBatch(ctx, &batch).Close()
 }

@@ -182,7 +182,7 @@ func (t *Target) ReadStatus(ctx context.Context, conn *pgx.Conn) (status Status,
 			status.State, err = t.readState(ctx, conn, false)
 		}
 		if err == nil && status.Spread != nil {
-			status.Vacant, err = t.vacantLanes(ctx, conn, status.Spread.Lanes)
+			status.Vacant, err = vacantLanes(ctx, conn, status.Spread.Lanes, t.laneLock)
 		}
 		return err
 	})
