@@ -112,7 +112,8 @@ func TestLanesApplyOnceWhileProcessesComeAndGo(t *testing.T) {
 		p.start(applies...)
 	}
 	more()
-	requireMentions(t, p.run("millrace compare"), "equal")
+	// The other tables may be altered or truncated at every try.
+	requireMentions(t, p.run("millrace compare public.movers public.badges public.journal"), "equal")
 	stop()
 	p.requireInStep()
 	p.requireNoTrouble()
@@ -227,6 +228,7 @@ func TestLanesLeaveAProcessThatCannotReachTheTarget(t *testing.T) {
 	p.urls["replica"] = p.target.url
 	p.start(applies[1])
 	p.running["apply"].awaitOutput(`"lanes":[0]`)
+	p.running[applies[1]].awaitOutput(`"lanes":[1]`)
 
 	link.leadTo("")
 	link.cut()
