@@ -211,11 +211,12 @@ func (f *filling) stalled(ctx context.Context) error {
 	}
 	request := new(lcr.Request)
 	for _, in := range f.open {
-		if f.load.Ends[in.ID] == nil {
+		switch {
+		case f.load.Ends[in.ID] == nil:
 			request.Tables = append(request.Tables, in.need())
-		} else if time.Since(f.markers.heardAt) > f.topics.Patience() {
+		case time.Since(f.markers.heardAt) > f.topics.Patience():
 			f.reject(ctx, in, "Kafka has lost some of its rows")
-		} else {
+		default:
 			zerolog.Ctx(ctx).Debug().Stringer("table", in.Name).Msg("waiting for the mirror to bring the rest of the rows")
 		}
 	}
