@@ -19,10 +19,14 @@ const (
 	SilenceLimit = 10 * time.Second
 )
 
-// LockHolders selects the processes that hold the advisory lock $1 in this database.
-const LockHolders = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
-	AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-	AND (classid::bigint << 32 | objid::bigint) = $1`
+const (
+	// HeldLocks selects the advisory locks in this database, and HeldKey is the key of one.
+	HeldLocks = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
+	HeldKey = "(classid::bigint << 32 | objid::bigint)"
+	// LockHolders selects the processes that hold the lock $1.
+	LockHolders = HeldLocks + " AND " + HeldKey + " = $1"
+)
 
 // LockKey names an advisory lock. It is never negative, so pg_locks shows it plainly.
 func LockKey(parts ...string) int64 {

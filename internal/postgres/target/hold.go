@@ -92,7 +92,7 @@ func (h *hold) Renew(ctx context.Context, limit offsets.LSN) (seen bool, err err
 }
 
 func (h *hold) Status(ctx context.Context) (at offsets.LSN, running bool, stopped string, err error) {
-	err = h.conn.QueryRow(ctx, `SELECT coalesce(p.position, '0/0')::text, EXISTS (SELECT `+holders+`), coalesce(error, '')
+	err = h.conn.QueryRow(ctx, `SELECT coalesce(p.position, '0/0')::text, EXISTS (SELECT `+session.LockHolders+`), coalesce(error, '')
 		FROM millrace.checkpoints LEFT JOIN millrace.positions p USING (route) WHERE route = $2`,
 		h.routeLock(), h.route()).Scan(storedLSN{&at}, &running, &stopped)
 	return at, running, stopped, err

@@ -22,7 +22,7 @@ const postedJobs = `SELECT id FROM millrace.lane_jobs WHERE route = $1 AND open
 	AND (is_load OR NOT EXISTS (SELECT FROM millrace.holds WHERE route = $1 AND expires > clock_timestamp()))`
 
 func (l *lease) Postings(ctx context.Context) ([]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	ctx, cancel := context.WithTimeout(ctx, session.SilenceLimit)
 	defer cancel()
 	rows, _ := l.conn.Query(ctx, postedJobs, l.route())
 	return pgx.CollectRows(rows, pgx.RowTo[int64])
@@ -104,7 +104,7 @@ func vacantLanes(ctx context.Context, conn *pgx.Conn, lanes int, lock func(lane 
 	for lane := range locks {
 		locks[lane] = lock(lane)
 	}
-	rows, _ := conn.Query(ctx, "SELECT n - 1 FROM unnest($1::bigint[]) WITH ORDINALITY l (key, n) WHERE key NOT IN (SELECT "+lockKey+" "+advisoryLocks+") ORDER BY n", locks)
+	rows, _ := conn.Query(ctx, "SELECT n - 1 FROM unnest($1::bigint[]) WITH ORDINALITY l (key, n) WHERE key NOT IN (SELECT "+session.HeldKey+" "+session.HeldLocks+") ORDER BY n", locks)
 	return pgx.CollectRows(rows, pgx.RowTo[int])
 }
 

@@ -26,11 +26,7 @@ import (
 	"github.com/millrace-db/millrace/internal/retry"
 )
 
-const (
-	pingEvery = 500 * time.Millisecond
-	// silenceLimit is how long a frozen or cut-off process keeps its route.
-	silenceLimit = 10 * time.Second
-)
+const pingEvery = 500 * time.Millisecond
 
 var errLeaseLost = errors.New("the route's lease on the target was lost")
 
@@ -69,7 +65,7 @@ func (t *Target) Acquire(ctx context.Context) (apply.Lease, error) { return t.Ac
 
 // AcquireLane implements apply.LaneTarget. Lane 0 is the route itself.
 func (t *Target) AcquireLane(ctx context.Context, lane int) (apply.LaneLease, error) {
-	conn, err := t.connect(ctx, session.Settings{"idle_session_timeout": silenceLimit.String()})
+	conn, err := t.connect(ctx, session.Settings{"idle_session_timeout": session.SilenceLimit.String()})
 	if err != nil {
 		return nil, err
 	}
@@ -94,17 +90,9 @@ func (t *Target) workLock(lane int) int64 {
 // crewLock is shared by the leases of all lanes.
 func (t *Target) crewLock() int64 { return session.LockKey("crew", t.route()) }
 
-const (
-	advisoryLocks = `FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
-		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
-	lockKey = "(classid::bigint << 32 | objid::bigint)"
-	// holders selects the processes that hold the advisory lock $1 in this database.
-	holders = advisoryLocks + " AND " + lockKey + " = $1"
-)
-
 // queueEviction ends the sessions that share a lock, and waits until they are gone.
 func queueEviction(batch *pgx.Batch, lock int64) {
-	batch.Queue("SELECT pg_terminate_backend(pid) "+holders, lock)
+	batch.Queue("SELECT pg_terminate_backend(pid) "+session.LockHolders, lock)
 	batch.Queue("SELECT pg_advisory_xact_lock($1)", lock)
 }
 
@@ -144,7 +132,7 @@ func (l *lease) acquire(ctx context.Context) (err error) {
 func (l *lease) Hold(ctx context.Context) error {
 	for retry.Sleep(ctx, l.pingPause()) == nil {
 		// Cancelling a ping would cost the connection, which Close still needs.
-		ping, cancel := context.WithTimeout(context.WithoutCancel(ctx), silenceLimit)
+		ping, cancel := context.WithTimeout(context.WithoutCancel(ctx), session.SilenceLimit)
 		newest, err := l.ping(ping)
 		if cancel(); err != nil {
 			return fmt.Errorf("%w: %s", errLeaseLost, err.Error())
@@ -158,7 +146,7 @@ func (l *lease) Hold(ctx context.Context) error {
 
 func (l *lease) Close(cause error) {
 	if cause != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), silenceLimit)
+		ctx, cancel := context.WithTimeout(context.Background(), session.SilenceLimit)
 		defer cancel()
 		// The caller logs the cause too, so a failure here loses nothing.
 		_, _ = l.conn.Exec(ctx, "UPDATE millrace.checkpoints SET error = $2 WHERE route = $1", l.route(), printable(cause.Error()))

@@ -36,7 +36,7 @@ type Outcome struct {
 // takeTurns makes a frozen command lose its locks, so that it cannot hold apply up.
 func (q *Queue) takeTurns(ctx context.Context) error {
 	_, err := q.w.conn.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', $1, false),
-		set_config('idle_session_timeout', $1, false)`, silenceLimit.String())
+		set_config('idle_session_timeout', $1, false)`, session.SilenceLimit.String())
 	return err
 }
 

@@ -173,7 +173,7 @@ func (t *Target) ReadStatus(ctx context.Context, conn *pgx.Conn) (status Status,
 		if err := tx.QueryRow(ctx, "SELECT to_regclass('millrace.tables') IS NOT NULL").Scan(&installed); err != nil || !installed {
 			return err
 		}
-		err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT "+holders+"), coalesce((SELECT error FROM millrace.checkpoints WHERE route = $2), '')",
+		err := tx.QueryRow(ctx, "SELECT EXISTS (SELECT "+session.LockHolders+"), coalesce((SELECT error FROM millrace.checkpoints WHERE route = $2), '')",
 			t.routeLock(), t.route()).Scan(&status.Running, &status.Stopped)
 		if err == nil {
 			status.Parked, err = t.Parked(ctx, conn)
