@@ -30,13 +30,14 @@ TYPES = {
     "double": "DOUBLE",
     "bytes": "BLOB",
     "string": "VARCHAR",
-    "record": "STRUCT(scale INTEGER, value BLOB)",
     "date": "DATE",
     "time-millis": "TIME",
     "time-micros": "TIME",
     "local-timestamp-millis": "TIMESTAMP",
     "local-timestamp-micros": "TIMESTAMP",
     "io.debezium.time.ZonedTimestamp": "TIMESTAMPTZ",
+    "io.debezium.data.VariableScaleDecimal": "STRUCT(scale INTEGER, value BLOB)",
+    "io.debezium.data.geometry.Point": "STRUCT(x DOUBLE, y DOUBLE, wkb BLOB, srid INTEGER)",
 }
 
 
@@ -76,7 +77,7 @@ def sql_type(avro: Any) -> str:
         return sql_type(kind["items"]) + "[]"
     if kind.get("logicalType") == "decimal":
         return f"DECIMAL({kind['precision']}, {kind['scale']})"
-    names = (kind.get("logicalType"), kind.get("connect.name"), kind["type"], "record")
+    names = (kind.get("logicalType"), kind.get("connect.name"), kind["type"])
     return next(TYPES[name] for name in names if name in TYPES)
 
 

@@ -23,15 +23,20 @@ func nextElement(list []byte, buffer *[]byte) (element []byte, null bool, rest [
 		element = bytes.Trim(element, " ")
 		return element, string(element) == "NULL", rest
 	}
-	element, at := (*buffer)[:0], 1
-	for ; at < len(list)-1 && list[at] != '"'; at++ {
-		if list[at] == '\\' {
+	*buffer, rest = unquote((*buffer)[:0], list)
+	return *buffer, false, bytes.TrimPrefix(rest, []byte(","))
+}
+
+// unquote adds the content of the quoted string that text starts with.
+func unquote(dst, text []byte) (_, rest []byte) {
+	at := 1
+	for ; at < len(text)-1 && text[at] != '"'; at++ {
+		if text[at] == '\\' {
 			at++
 		}
-		element = append(element, list[at])
+		dst = append(dst, text[at])
 	}
-	*buffer = element
-	return element, false, list[min(at+len(`",`), len(list)):]
+	return dst, text[min(at+1, len(text)):]
 }
 
 // appendElement adds an element, quoted as PostgreSQL does it.
@@ -39,6 +44,10 @@ func appendElement(dst, text []byte) []byte {
 	if len(text) > 0 && !bytes.ContainsAny(text, "{},\"\\ \t\n\r\v\f") && !bytes.EqualFold(text, []byte("NULL")) {
 		return append(dst, text...)
 	}
+	return appendQuoted(dst, text)
+}
+
+func appendQuoted(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	for _, c := range text {
 		if c == '"' || c == '\\' {

@@ -44,18 +44,18 @@ func (avroSyntax) scalar(dst []byte, w wire, d datum, optional bool) ([]byte, bo
 		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(d.float)), true
 	case wireString, wireBytes:
 		return appendAvroBytes(dst, d.bytes), true
-	case wireScaled:
-		return appendAvroBytes(binary.AppendVarint(dst, d.number), d.bytes), true
 	}
 	return binary.AppendVarint(dst, d.number), true
 }
+
+func (avroSyntax) label(dst []byte, _ bool, _ string) []byte { return dst }
 
 func (avroSyntax) exact(dst []byte, _ bool, side, field string, text []byte) []byte {
 	dst = binary.AppendVarint(append(dst, blockOfOne), int64(len(side)+len(field)))
 	return appendAvroBytes(append(append(dst, side...), field...), text)
 }
 
-func (avroSyntax) finish(dst []byte, from *origin, event *Event, exact []byte) []byte {
+func (avroSyntax) finish(dst []byte, from *constants, event *Event, exact []byte) []byte {
 	return append(append(from.appendAvro(dst, event), exact...), endOfBlocks)
 }
 
@@ -162,6 +162,27 @@ func (s *avroScanner) text(t *valueType) []byte {
 			items = append(items, s.text(t.element))
 		}
 		return printArray(items)
+	case wireStruct:
+		s.fields(t.fields, func(_ string, sofar datum) { d = sofar })
+	default:
+		s.scalar(t.wire, &d)
+	}
+	return t.print([]byte{}, d)
+}
+
+// fields reads a series of scalars into one datum, and shows that after each that is not null.
+func (s *avroScanner) fields(members []member, each func(name string, sofar datum)) {
+	var d datum
+	for i := range members {
+		if m := &members[i]; !m.optional || s.present() {
+			s.scalar(m.wire, &d)
+			each(m.name, d)
+		}
+	}
+}
+
+func (s *avroScanner) scalar(w wire, d *datum) {
+	switch w {
 	case wireBoolean:
 		d.number = int64(s.take(1)[0])
 	case wireFloat32:
@@ -170,10 +191,7 @@ func (s *avroScanner) text(t *valueType) []byte {
 		d.float = math.Float64frombits(binary.LittleEndian.Uint64(s.take(8)))
 	case wireString, wireBytes:
 		d.bytes = s.bytes()
-	case wireScaled:
-		d.number, d.bytes = s.long(), s.bytes()
 	default:
 		d.number = s.long()
 	}
-	return t.print([]byte{}, d)
 }

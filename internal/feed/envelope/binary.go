@@ -3,6 +3,8 @@ package envelope
 import (
 	"bytes"
 	"encoding/hex"
+	"math"
+	"math/bits"
 	"strconv"
 )
 
@@ -39,7 +41,6 @@ func byteaType() *valueType {
 	}
 }
 
-// bitType has the last bit of the text in the lowest bit of the first byte.
 func bitType(length int) *valueType {
 	switch {
 	case length < 1:
@@ -47,23 +48,43 @@ func bitType(length int) *valueType {
 	case length == 1:
 		return booleanType('1', '0')
 	}
+	return bitsType(length, false)
+}
+
+// varyingBitType cannot tell how many zeros a value starts with.
+func varyingBitType(longest int) *valueType {
+	if longest < 1 {
+		longest = math.MaxInt32
+	}
+	return bitsType(longest, true).withTextKey()
+}
+
+// bitsType has the last bit of the text in the lowest bit of the first byte.
+func bitsType(declared int, varying bool) *valueType {
 	return &valueType{
-		schema: schema{wire: wireBytes, name: debezium + "data.Bits", parameters: map[string]string{"length": strconv.Itoa(length)}},
+		schema: schema{wire: wireBytes, name: debezium + "data.Bits", parameters: map[string]string{"length": strconv.Itoa(declared)}},
 		parse: func(text []byte, s *scratch) (datum, fit) {
-			if len(text) != length || len(bytes.Trim(text, "01")) > 0 {
+			if len(bytes.Trim(text, "01")) > 0 {
 				return datum{}, notAtAll
 			}
 			s.bytes = s.bytes[:0]
-			for i := range length {
+			for i := range text {
 				if i%8 == 0 {
 					s.bytes = append(s.bytes, 0)
 				}
-				s.bytes[i/8] |= (text[length-1-i] - '0') << (i % 8)
+				s.bytes[i/8] |= (text[len(text)-1-i] - '0') << (i % 8)
+			}
+			if varying && len(text) > 1 && text[0] == '0' {
+				return datum{bytes: s.bytes}, nearly
 			}
 			return datum{bytes: s.bytes}, exactly
 		},
 		print: func(dst []byte, d datum) []byte {
-			for i := min(length, 8*len(d.bytes)) - 1; i >= 0; i-- {
+			length := min(declared, 8*len(d.bytes))
+			if last := len(d.bytes) - 1; varying && last >= 0 {
+				length = 8*last + max(bits.Len8(d.bytes[last]), 1)
+			}
+			for i := length - 1; i >= 0; i-- {
 				dst = append(dst, '0'+d.bytes[i/8]>>(i%8)&1)
 			}
 			return dst

@@ -82,6 +82,7 @@ type column struct {
 
 // Codec describes the records of one version of a table. It never changes.
 type Codec struct {
+	syntax
 	options      Options
 	table        lcr.Name
 	columns, key []column
@@ -102,33 +103,29 @@ func New(table *lcr.Table, options Options) (*Codec, error) {
 	if options.Decimals != Precise && options.Decimals != AsString {
 		return nil, retry.Stopf("a feed's decimals are %s or %s, not %q", Precise, AsString, options.Decimals)
 	}
-	c := &Codec{options: options, table: table.Name}
+	c := &Codec{syntax: jsonSyntax{}, options: options, table: table.Name}
+	if options.Format == Avro {
+		c.syntax = avroSyntax{}
+	}
 	for i, source := range table.Written() {
 		col := column{source: source, field: source.Name, ordinal: i}
 		col.valueType, col.source.Type = typeOf(source.Type, table.Needs, options.Decimals)
 		if options.Format == Avro {
 			col.field = avroName(source.Name)
 		}
-		c.columns = append(c.columns, col.labelled(i))
+		col.label = c.label(nil, i == 0, col.field)
+		c.columns = append(c.columns, col)
 	}
 	for i, name := range table.Key {
 		col, found := c.column(name)
 		if !found {
 			return nil, retry.Stopf("the key of %s has the column %s, which is not replicated", table.Name, lcr.Readable(name))
 		}
-		col.valueType = col.forKey()
-		c.key = append(c.key, col.labelled(i))
+		col.valueType, col.label = col.forKey(), c.label(nil, i == 0, col.field)
+		c.key = append(c.key, col)
 	}
 	c.describe(namespace(options.Prefix, table.Name))
 	return c, nil
-}
-
-func (col column) labelled(place int) column {
-	col.label = append(appendJSONString([]byte(","), []byte(col.field)), ':')
-	if place == 0 {
-		col.label = col.label[1:]
-	}
-	return col
 }
 
 func (c *Codec) column(name string) (column, bool) {

@@ -75,10 +75,11 @@ func (s *scratch) rescale(from, to, precision int) (datum, fit) {
 // scaledType carries its scale in each value.
 func scaledType() *valueType {
 	t := &valueType{
-		schema: schema{wire: wireScaled, name: debezium + "data.VariableScaleDecimal", fields: []member{
+		schema: schema{wire: wireStruct, name: debezium + "data.VariableScaleDecimal", fields: []member{
 			{name: "scale", schema: schema{wire: wireInt32}},
 			{name: "value", schema: schema{wire: wireBytes}},
 		}},
+		part: func(d datum, _ int) (datum, bool) { return d, true },
 		parse: func(text []byte, s *scratch) (datum, fit) {
 			scale, _ := s.unscale(text)
 			if scale < 0 {
@@ -98,6 +99,7 @@ func moneyType(decimals Decimals) *valueType {
 	plain := textType("")
 	if decimals == Precise {
 		plain = decimalType(moneyPrecision, moneyScale)
+		delete(plain.parameters, "connect.decimal.precision")
 	}
 	return &valueType{
 		schema: plain.schema,

@@ -12,9 +12,10 @@ import (
 type syntax interface {
 	// scalar writes a datum, or returns false if the format cannot hold it.
 	scalar(dst []byte, w wire, d datum, optional bool) ([]byte, bool)
+	label(dst []byte, first bool, field string) []byte
 	exact(dst []byte, first bool, side, field string, text []byte) []byte
 	// finish writes all that follows the rows.
-	finish(dst []byte, from *origin, event *Event, exact []byte) []byte
+	finish(dst []byte, from *constants, event *Event, exact []byte) []byte
 }
 
 // marks are a format's fixed bytes. An array or a row that opens is not null.
@@ -34,9 +35,8 @@ const (
 // Encoder writes records, and allocates nothing once its buffers have grown. It serves one goroutine.
 type Encoder struct {
 	*Codec
-	syntax
 	marks
-	from               origin
+	from               constants
 	keyHead, valueHead []byte
 	tail               string
 
@@ -48,10 +48,10 @@ type Encoder struct {
 
 // Encoder returns an encoder that names its schemas by those ids in the registry, if the format is Avro.
 func (c *Codec) Encoder(keyID, valueID int) *Encoder {
-	e := &Encoder{Codec: c, syntax: jsonSyntax{}, marks: jsonMarks, from: c.origin(), trusted: make([]bool, len(c.columns))}
+	e := &Encoder{Codec: c, marks: jsonMarks, from: c.constants(), trusted: make([]bool, len(c.columns))}
 	switch c.options.Format {
 	case Avro:
-		e.syntax, e.marks = avroSyntax{}, avroMarks
+		e.marks = avroMarks
 		e.keyHead = binary.BigEndian.AppendUint32([]byte{magicByte}, uint32(keyID))
 		e.valueHead = binary.BigEndian.AppendUint32([]byte{magicByte}, uint32(valueID))
 	case ConnectJSON:
@@ -76,7 +76,7 @@ func (e *Encoder) AppendKey(dst []byte, row lcr.Row) ([]byte, error) {
 			return dst, retry.Stopf("a row of %s has no value of type %s in its key column %s: look at the route's rules for that column",
 				e.table, col.source.Type, lcr.Readable(col.source.Name))
 		}
-		dst, _ = e.scalar(e.appendLabel(dst, col), col.wire, d, false)
+		dst, _ = e.scalar(append(dst, col.label...), col.wire, d, false)
 	}
 	return append(append(dst, e.closeRow...), e.tail...), nil
 }
@@ -109,7 +109,7 @@ func (e *Encoder) appendRow(dst []byte, side string, row, base lcr.Row, present 
 				value = was
 			}
 		}
-		switch dst = e.appendLabel(dst, col); value.Kind() {
+		switch dst = append(dst, col.label...); value.Kind() {
 		case lcr.Null:
 			dst = append(dst, e.null...)
 		case lcr.Text:
@@ -136,24 +136,35 @@ func (e *Encoder) isCanonical(col *column, text []byte) bool {
 	return canonical
 }
 
-func (e *Encoder) appendLabel(dst []byte, col *column) []byte {
-	if e.options.Format == Avro {
-		return dst
-	}
-	return append(dst, col.label...)
-}
-
 // appendText adds an optional value, and reports whether that tells its text.
 func (e *Encoder) appendText(dst []byte, t *valueType, text []byte) (_ []byte, isExact bool) {
 	if t.element != nil {
 		return e.appendArray(dst, t.element, text)
 	}
 	if d, fits := t.parse(text, &e.scratch); fits != notAtAll {
-		if written, held := e.scalar(dst, t.wire, d, true); held {
+		if written, held := e.appendDatum(dst, t, d); held {
 			return written, fits == exactly
 		}
 	}
 	return append(dst, e.null...), false
+}
+
+// appendDatum adds an optional value, or returns false if the format cannot hold it.
+func (e *Encoder) appendDatum(dst []byte, t *valueType, d datum) (_ []byte, held bool) {
+	if t.part == nil {
+		return e.scalar(dst, t.wire, d, true)
+	}
+	dst = append(dst, e.openRow...)
+	for i := range t.fields {
+		field := &t.fields[i]
+		dst = e.label(dst, i == 0, field.name)
+		if part, present := t.part(d, i); !present {
+			dst = append(dst, e.null...)
+		} else if dst, held = e.scalar(dst, field.wire, part, field.optional); !held {
+			return dst, false
+		}
+	}
+	return append(dst, e.closeRow...), true
 }
 
 func (e *Encoder) appendArray(dst []byte, element *valueType, text []byte) (_ []byte, isExact bool) {

@@ -19,7 +19,7 @@ func TestEnvelope(t *testing.T) {
 	const want = `{"before":{"id":1,"a b":"large","due":2932896},"after":{"id":1,"a b":"large","due":null},` +
 		`"source":{"version":"millrace-1","connector":"postgresql","name":"shop","ts_ms":1700000000123,"snapshot":"false","db":"prod",` +
 		`"sequence":"[\"23803720\",\"3\"]","ts_us":1700000000123456,"ts_ns":1700000000123456000,"schema":"public","table":"things",` +
-		`"txId":731,"lsn":23803720,"xmin":null,"place":3},"transaction":null,"op":"u",` +
+		`"txId":731,"lsn":23803720,"xmin":null,"origin":null,"origin_lsn":null,"place":3},"transaction":null,"op":"u",` +
 		`"ts_ms":1700000001000,"ts_us":1700000001000001,"ts_ns":1700000001000001000,"exact":{"before.due":"infinity"}}`
 	plain, avro := editionOf(t, table, JSON), editionOf(t, table, Avro)
 	if got := plain.encode(event); string(got) != want {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -32,22 +33,26 @@ func (jsonSyntax) scalar(dst []byte, w wire, d datum, _ bool) ([]byte, bool) {
 		return appendJSONString(dst, d.bytes), true
 	case wireBytes:
 		return appendBase64(dst, d.bytes), true
-	case wireScaled:
-		dst = strconv.AppendInt(append(dst, `{"scale":`...), d.number, 10)
-		return append(appendBase64(append(dst, `,"value":`...), d.bytes), '}'), true
 	}
 	return strconv.AppendInt(dst, d.number, 10), true
 }
 
+func (jsonSyntax) label(dst []byte, first bool, field string) []byte {
+	return appendName(dst, first, "", field)
+}
+
 func (jsonSyntax) exact(dst []byte, first bool, side, field string, text []byte) []byte {
+	return appendJSONString(appendName(dst, first, side, field), text)
+}
+
+func appendName(dst []byte, first bool, prefix, name string) []byte {
 	if !first {
 		dst = append(dst, ',')
 	}
-	dst = appendEscaped(append(append(dst, '"'), side...), field)
-	return appendJSONString(append(dst, `":`...), text)
+	return append(appendEscaped(append(append(dst, '"'), prefix...), name), `":`...)
 }
 
-func (jsonSyntax) finish(dst []byte, from *origin, event *Event, exact []byte) []byte {
+func (jsonSyntax) finish(dst []byte, from *constants, event *Event, exact []byte) []byte {
 	return append(append(append(from.appendJSON(dst, event), `,"exact":{`...), exact...), "}}"...)
 }
 
@@ -153,6 +158,25 @@ func jsonText(raw json.RawMessage, t *valueType) []byte {
 			items[i] = jsonText(item, t.element)
 		}
 		return printArray(items)
+	case wireStruct:
+		var parts map[string]json.RawMessage
+		err = json.Unmarshal(raw, &parts)
+		for _, field := range t.fields {
+			if part := parts[field.name]; string(part) != "null" {
+				err = errors.Join(err, readJSONScalar(part, field.wire, &d))
+			}
+		}
+	default:
+		err = readJSONScalar(raw, t.wire, &d)
+	}
+	if err != nil {
+		return raw
+	}
+	return t.print([]byte{}, d)
+}
+
+func readJSONScalar(raw json.RawMessage, w wire, d *datum) (err error) {
+	switch w {
 	case wireBoolean:
 		var yes bool
 		if err = json.Unmarshal(raw, &yes); yes {
@@ -168,16 +192,8 @@ func jsonText(raw json.RawMessage, t *valueType) []byte {
 		d.bytes = []byte(text)
 	case wireBytes:
 		err = json.Unmarshal(raw, &d.bytes)
-	case wireScaled:
-		err = json.Unmarshal(raw, &struct {
-			Scale *int64
-			Value *[]byte
-		}{&d.number, &d.bytes})
 	default:
 		d.number, err = strconv.ParseInt(string(raw), 10, 64)
 	}
-	if err != nil {
-		return raw
-	}
-	return t.print([]byte{}, d)
+	return err
 }

@@ -28,6 +28,8 @@ func metadataFields() []member {
 		{name: "txId", schema: long.orNull()},
 		{name: "lsn", schema: long.orNull()},
 		{name: "xmin", schema: long.orNull()},
+		{name: "origin", schema: text.orNull()},
+		{name: "origin_lsn", schema: long.orNull()},
 		{name: "place", schema: long.orNull()},
 	}}
 	transaction := schema{wire: wireStruct, name: "event.block", fields: []member{
@@ -46,12 +48,12 @@ func metadataFields() []member {
 	}
 }
 
-// origin is the three runs of constant fields in source, encoded.
-type origin struct{ feed, database, table []byte }
+// constants are the three runs of constant fields in source, encoded.
+type constants struct{ feed, database, table []byte }
 
 const connector = "postgresql"
 
-func (c *Codec) origin() origin {
+func (c *Codec) constants() constants {
 	if c.options.Format == Avro {
 		texts := func(texts ...string) (encoded []byte) {
 			for _, text := range texts {
@@ -59,12 +61,12 @@ func (c *Codec) origin() origin {
 			}
 			return encoded
 		}
-		return origin{texts(version, connector, c.options.Prefix), texts(c.options.Database), texts(c.table.Schema, c.table.Table)}
+		return constants{texts(version, connector, c.options.Prefix), texts(c.options.Database), texts(c.table.Schema, c.table.Table)}
 	}
 	field := func(name, text string) string {
 		return `"` + name + `":` + string(appendJSONString(nil, []byte(text)))
 	}
-	return origin{
+	return constants{
 		[]byte(`,"source":{` + field("version", version) + "," + field("connector", connector) + "," + field("name", c.options.Prefix)),
 		[]byte("," + field("db", c.options.Database)),
 		[]byte("," + field("schema", c.table.Schema) + "," + field("table", c.table.Table)),
@@ -78,7 +80,7 @@ func appendSequence(dst []byte, event *Event, quote string) []byte {
 	return append(append(strconv.AppendUint(dst, event.Position.Place, 10), quote...), ']')
 }
 
-func (o *origin) appendAvro(dst []byte, event *Event) []byte {
+func (o *constants) appendAvro(dst []byte, event *Event) []byte {
 	present := func(dst []byte, n int64) []byte { return binary.AppendVarint(append(dst, avroPresent), n) }
 	var sequence [48]byte
 	dst = binary.AppendVarint(append(dst, o.feed...), event.Time/millisecond)
@@ -90,39 +92,42 @@ func (o *origin) appendAvro(dst []byte, event *Event) []byte {
 	} else {
 		dst = present(dst, int64(event.XID))
 	}
-	dst = append(present(dst, int64(event.Position.Commit.Low)), avroNull)
+	dst = append(present(dst, int64(event.Position.Commit.Low)), avroNull, avroNull, avroNull)
 	dst = append(present(dst, int64(event.Position.Place)), avroNull)
 	dst = appendAvroBytes(dst, []byte{byte(event.Op)})
 	return present(present(present(dst, event.Now/millisecond), event.Now), event.Now*1000)
 }
 
+// metadataLayout is what a scanner goes by.
+var metadataLayout = metadataFields()
+
 func (s *avroScanner) metadata() (written string, event Event) {
-	present := func() int64 {
-		if s.present() {
-			return s.long()
+	s.fields(metadataLayout[0].fields, func(name string, d datum) {
+		switch name {
+		case "version":
+			written = string(d.bytes)
+		case "ts_us":
+			event.Time = d.number
+		case "txId":
+			event.XID = uint64(d.number)
+		case "lsn":
+			event.Position.Commit.Low = uint64(d.number)
+		case "place":
+			event.Position.Place = uint64(d.number)
 		}
-		return 0
-	}
-	written = string(s.bytes())
-	s.bytes()
-	s.bytes()
-	s.long()
-	s.present()
-	s.bytes()
-	s.bytes()
-	s.present()
-	s.bytes()
-	event.Time, _ = present(), present()
-	s.bytes()
-	s.bytes()
-	event.XID, event.Position.Commit.Low, _, event.Position.Place = uint64(present()), uint64(present()), present(), uint64(present())
-	s.present()
-	event.Op = opOf(string(s.bytes()))
-	_, event.Now, _ = present(), present(), present()
+	})
+	s.fields(metadataLayout[1:len(metadataLayout)-1], func(name string, d datum) {
+		switch name {
+		case "op":
+			event.Op = opOf(string(d.bytes))
+		case "ts_us":
+			event.Now = d.number
+		}
+	})
 	return written, event
 }
 
-func (o *origin) appendJSON(dst []byte, event *Event) []byte {
+func (o *constants) appendJSON(dst []byte, event *Event) []byte {
 	number := func(dst []byte, label string, n int64) []byte { return strconv.AppendInt(append(dst, label...), n, 10) }
 	dst = number(append(dst, o.feed...), `,"ts_ms":`, event.Time/millisecond)
 	dst = append(strconv.AppendBool(append(dst, `,"snapshot":"`...), event.Op == Read), '"')
@@ -133,7 +138,7 @@ func (o *origin) appendJSON(dst []byte, event *Event) []byte {
 	} else {
 		dst = number(dst, `,"txId":`, int64(event.XID))
 	}
-	dst = number(number(dst, `,"lsn":`, int64(event.Position.Commit.Low)), `,"xmin":null,"place":`, int64(event.Position.Place))
+	dst = number(number(dst, `,"lsn":`, int64(event.Position.Commit.Low)), `,"xmin":null,"origin":null,"origin_lsn":null,"place":`, int64(event.Position.Place))
 	dst = append(append(dst, `},"transaction":null,"op":"`...), byte(event.Op))
 	return number(number(number(dst, `","ts_ms":`, event.Now/millisecond), `,"ts_us":`, event.Now), `,"ts_ns":`, event.Now*1000)
 }

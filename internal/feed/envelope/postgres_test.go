@@ -43,7 +43,7 @@ var generators = []struct {
 	{"timestamp", anyTimestamp, "trunc(extract(epoch FROM v) * 1000000)", append([]string{"294247-01-10 04:00:25.2"}, edges...)},
 	{"timestamp(3)", anyTimestamp, "trunc(extract(epoch FROM v) * 1000)", edges},
 	{"timestamptz", anyTimestamp, `to_char(v, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')`, edges},
-	{"timestamptz(0)", anyTimestamp, `to_char(v, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')`, nil},
+	{"timestamptz(0)", anyTimestamp, `to_char(v, 'YYYY-MM-DD"T"HH24:MI:SS"Z"')`, nil},
 	{"time", anyTimestamp, "trunc(extract(epoch FROM v) * 1000000)", []string{"24:00", "23:59:59.999999", "00:00"}},
 	{"time(2)", anyTimestamp, "trunc(extract(epoch FROM v) * 1000000)", []string{"24:00"}},
 	{"timetz", "(" + anyTimestamp + ")::time::timetz AT TIME ZONE make_interval(mins => g % 3 * -101)", "", []string{"24:00+00", "12:00+01", "11:00+00"}},
@@ -51,6 +51,9 @@ var generators = []struct {
 	{"interval", "make_interval(0, g % 30 - 15, 0, g % 7 - 3, secs => " + anySize(-6, 6) + ")", "trunc(extract(epoch FROM v) * 1000000)", nil},
 	{"bytea", "substr(sha256(random()::text::bytea), g % 40)", "encode(v, 'hex')", nil},
 	{"bit(13)", "(random() * 8191)::int", "", nil},
+	{"bit varying", "substring((random() * 1e9)::int::bit(30) FOR g % 31)", "", nil},
+	{"point[]", "ARRAY[point(" + anySize(-30, 30) + ", 0)]", "", nil},
+	{"public.hstore", "public.hstore(ARRAY[" + anyText + ", " + anyText + ", 'k', NULL])", "", []string{""}},
 	{"text", anyText, "v", nil},
 	{"text[]", "ARRAY[" + anyText + ", NULL, " + anyText + "]", "", nil},
 	{"bytea[]", "ARRAY[convert_to(" + anyText + ", 'UTF8')]", "", nil},
@@ -58,7 +61,7 @@ var generators = []struct {
 	{"money[]", "ARRAY[" + anySize(-2, 9) + "::numeric, NULL]", "", nil},
 }
 
-var needsExact = regexp.MustCompile(`NaN|nfinity| BC|\b\d{5,}-|^24:|year|mon|day|[-+]0[1-9](:\d\d)?$`)
+var needsExact = regexp.MustCompile(`NaN|nfinity| BC|\b\d{5,}-|^24:|^0[01]+$|year|mon|day|[-+]0[1-9](:\d\d)?$`)
 
 // meaningOf prints what goavro has decoded.
 func meaningOf(native any) string {
@@ -83,7 +86,7 @@ func TestRandomValuesOfPostgreSQL(t *testing.T) {
 	conn, err := session.Connect(t.Context(), server.URL("postgres"))
 	must(t, err)
 	defer session.Close(conn)
-	_, err = conn.Exec(t.Context(), "SELECT setseed(0.7)")
+	_, err = conn.Exec(t.Context(), "CREATE EXTENSION hstore SCHEMA public; SELECT setseed(0.7)")
 	must(t, err)
 
 	for _, g := range generators {

@@ -21,13 +21,12 @@ const (
 	wireArray
 	wireMap
 	wireStruct
-	wireScaled // the struct of a VariableScaleDecimal
 )
 
 var wireNames = [...]struct{ connect, avro string }{
 	wireBoolean: {"boolean", "boolean"}, wireInt16: {"int16", "int"}, wireInt32: {"int32", "int"}, wireInt64: {"int64", "long"},
 	wireFloat32: {"float", "float"}, wireFloat64: {"double", "double"}, wireString: {"string", "string"}, wireBytes: {"bytes", "bytes"},
-	wireArray: {"array", "array"}, wireMap: {"map", "map"}, wireStruct: {"struct", "record"}, wireScaled: {"struct", "record"},
+	wireArray: {"array", "array"}, wireMap: {"map", "map"}, wireStruct: {"struct", "record"},
 }
 
 type object = map[string]any
@@ -55,12 +54,17 @@ func (s schema) orNull() schema {
 	return s
 }
 
+// isLogical tells the types that Connect gives a version from the records of the envelope.
+func (s schema) isLogical() bool {
+	return s.name != "" && (s.wire != wireStruct || strings.HasPrefix(s.name, debezium+"data."))
+}
+
 func (s schema) connectForm() object {
 	form := object{"type": wireNames[s.wire].connect, "optional": s.optional}
 	if s.name != "" {
 		form["name"] = s.name
 	}
-	if s.name != "" && s.wire != wireStruct {
+	if s.isLogical() {
 		form["version"] = 1
 	}
 	if s.parameters != nil {
@@ -71,7 +75,7 @@ func (s schema) connectForm() object {
 		form["items"] = s.items.connectForm()
 	case wireMap:
 		form["keys"], form["values"] = schema{wire: wireString}.connectForm(), s.items.connectForm()
-	case wireStruct, wireScaled:
+	case wireStruct:
 		fields := make([]object, len(s.fields))
 		for i, field := range s.fields {
 			fields[i] = field.connectForm()
@@ -95,7 +99,7 @@ func (s schema) avroForm(defined map[string]bool) any {
 	if s.name != "" {
 		form["connect.name"] = s.name
 	}
-	if s.name != "" && s.wire != wireStruct {
+	if s.isLogical() {
 		form["connect.version"] = 1
 	}
 	if s.parameters != nil {
@@ -108,7 +112,7 @@ func (s schema) avroForm(defined map[string]bool) any {
 		form["items"] = s.items.avroForm(defined)
 	case wireMap:
 		form["values"] = s.items.avroForm(defined)
-	case wireStruct, wireScaled:
+	case wireStruct:
 		defined[s.name] = true
 		dot := strings.LastIndexByte(s.name, '.')
 		form["namespace"], form["name"], form["fields"] = s.name[:dot], s.name[dot+1:], avroFields(s.fields, defined)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 )
 
@@ -137,8 +138,12 @@ func zonedType(name string, parse func(text []byte, s *scratch) (datum, fit)) *v
 	return t
 }
 
-func zonedTimestampType() *valueType {
-	const date, wholeSeconds, pattern = len(time.DateOnly), len(time.DateTime), "2006-01-02T15:04:05.000000Z"
+func zonedTimestampType(precision int) *valueType {
+	const date, wholeSeconds = len(time.DateOnly), len(time.DateTime)
+	if precision < 0 || precision > 6 {
+		precision = 6
+	}
+	pattern := strings.TrimSuffix("2006-01-02T15:04:05."+strings.Repeat("0", precision), ".") + "Z"
 	return zonedType("time.ZonedTimestamp", func(text []byte, s *scratch) (datum, fit) {
 		// Within the years 1 to 9999 the two notations have their digits in the same places.
 		if local, isUTC := bytes.CutSuffix(text, []byte("+00")); isUTC && wholeSeconds <= len(local) && len(local) < len(pattern) && local[date] == ' ' {

@@ -11,7 +11,7 @@ import (
 
 // datum is a typed value. Its type's wire says which fields count.
 type datum struct {
-	number int64 // also a boolean, and the scale of a scaled decimal
+	number int64 // also a boolean
 	float  float64
 	bytes  []byte
 }
@@ -27,8 +27,8 @@ const (
 
 // scratch holds the bytes of the last datum, so that parsing allocates nothing.
 type scratch struct {
-	bytes []byte
-	limbs []uint64
+	bytes, word []byte
+	limbs       []uint64
 }
 
 // valueType is how the values of one SQL type appear in a record.
@@ -36,6 +36,8 @@ type valueType struct {
 	schema
 	parse func(text []byte, s *scratch) (datum, fit)
 	print func(dst []byte, d datum) []byte
+	// part returns a field of a struct, or false for null. To be printed, the fields are read into one datum.
+	part func(d datum, field int) (datum, bool)
 	// element replaces parse and print for an array.
 	element *valueType
 	// inKey replaces a type that fits some values only nearly: two rows must never share a key.
@@ -133,6 +135,10 @@ func builtIn(sqlType string, decimals Decimals) *valueType {
 		return byteaType()
 	case "bit":
 		return bitType(precision)
+	case "varbit", "bit varying":
+		return varyingBitType(precision)
+	case "point":
+		return pointType()
 	case "date":
 		return dateType()
 	case "time", "time without time zone":
@@ -140,7 +146,7 @@ func builtIn(sqlType string, decimals Decimals) *valueType {
 	case "timestamp without time zone":
 		return timestampType(precision)
 	case "timestamp with time zone":
-		return zonedTimestampType()
+		return zonedTimestampType(precision)
 	case "timetz", "time with time zone":
 		return zonedTimeType()
 	case "uuid":
@@ -153,6 +159,8 @@ func builtIn(sqlType string, decimals Decimals) *valueType {
 	switch {
 	case name == "interval" || strings.HasPrefix(name, "interval "):
 		return intervalType()
+	case strings.HasSuffix(name, ".hstore"):
+		return hstoreType()
 	case strings.HasSuffix(name, ".ltree"):
 		return textType(debezium + "data.Ltree")
 	}
