@@ -51,7 +51,7 @@ func (defined resolver) expand(node any) (any, error) {
 		}
 	case map[string]any:
 		if name, ok := node["name"].(string); ok && (node["type"] == "record" || node["type"] == "enum") {
-			defined[namespace+strings.TrimPrefix(name, namespace)] = true
+			defined[name] = true
 		}
 		for _, key := range []string{"type", "fields", "items"} {
 			if child, ok := node[key]; ok {

@@ -2,6 +2,7 @@ package schemas
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -21,6 +22,9 @@ func fingerprint(file string) (record string, rabin uint64, err error) {
 	text, _ := files.ReadFile(file)
 	if err := json.Unmarshal(text, &declared); err != nil {
 		return "", 0, err
+	}
+	if strings.Contains(string(text), `"namespace"`) {
+		return "", 0, errors.New("write full names: with a nested namespace, goavro's fingerprint is not the one that other libraries compute")
 	}
 	record = strings.TrimPrefix(declared.Name, namespace)
 	schema, err := Resolve(record)
