@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"testing"
 	"time"
 )
 
@@ -26,7 +27,8 @@ func tokenEndpoint(issued *atomic.Int64) *httptest.Server {
 	}))
 }
 
-func testLogins(p *pipeline, k secureKafka) {
+func testLogins(t *testing.T, k secureKafka) {
+	p := discreet(shopPipeline(t, servers[len(servers)-1]))
 	var issued atomic.Int64
 	endpoint := tokenEndpoint(&issued)
 	defer endpoint.Close()
@@ -39,7 +41,7 @@ func testLogins(p *pipeline, k secureKafka) {
 		block["tls"] = settings{"ca_file": p.file("both.pem", both)}
 		return block
 	}
-	k.grant(p.t, "millrace", "Describe", "topic", p.name+".*")
+	k.grant(t, "millrace", "Describe", "topic", p.name+".*")
 	scram := settings{"mechanism": "SCRAM-SHA-256", "username": "millrace", "password": kafkaPassword}
 	const accepted, wrongPassword = "Ready.", "check sasl.username and sasl.password"
 
@@ -76,13 +78,13 @@ func testLogins(p *pipeline, k secureKafka) {
 	} {
 		p.kafka = c.kafka
 		check := p.launch("millrace check")
-		eventually(p.t, "check exits", check.exited)
+		eventually(t, "check exits", check.exited)
 		if !strings.Contains(check.Output(), c.want) {
-			p.t.Errorf("%s: %q is missing from:\n%s", c.name, c.want, check.Output())
+			t.Errorf("%s: %q is missing from:\n%s", c.name, c.want, check.Output())
 		}
 	}
 	if issued.Load() != 1 {
-		p.t.Errorf("one command fetched %d tokens, want one for all its connections", issued.Load())
+		t.Errorf("one command fetched %d tokens, want one for all its connections", issued.Load())
 	}
 
 	p.kafka = k.withPassword(p, "SCRAM-SHA-512", "capture", secretWord)

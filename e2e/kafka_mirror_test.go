@@ -16,7 +16,8 @@ import (
 const fragmentedRows = `INSERT INTO blobs SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 120000) g GROUP BY g % 3`
 
 // testMirrorMaker has apply reach only the mirror's cluster, with the ACLs listed for it.
-func testMirrorMaker(p *pipeline, k secureKafka) {
+func testMirrorMaker(t *testing.T, k secureKafka) {
+	p := discreet(shopPipeline(t, servers[len(servers)-1]))
 	p.source.sql("CREATE TABLE blobs (body text); " + fragmentedRows)
 	mirrorAs := func(user string) {
 		mirror := k.withPassword(p, "SCRAM-SHA-256", user, kafkaPassword)
@@ -25,9 +26,9 @@ func testMirrorMaker(p *pipeline, k secureKafka) {
 	}
 	mirrorAs("millrace")
 	p.routes[0]["lanes"] = 2
-	k.grantListed(p.t, p.launch("millrace check").requireExit(1), "ACLs for the topics of prod, mirrored for replica")
+	k.grantListed(t, p.launch("millrace check").requireExit(1), "ACLs for the topics of prod, mirrored for replica")
 	p.run("millrace prepare")
-	requireMentions(p.t, p.run("millrace check"), "warning: no copy named east."+p.topic("trail"))
+	requireMentions(t, p.run("millrace check"), "warning: no copy named east."+p.topic("trail"))
 	p.outgrowMirror()
 	p.start("capture", "snapshot")
 	mirrorAs("apply")
@@ -40,8 +41,8 @@ func testMirrorMaker(p *pipeline, k secureKafka) {
 		mirror, err := sandbox.StartMirrorMaker(p.dir,
 			sandbox.MirrorFlow{Alias: "east", From: p.brokers, To: k.Brokers(), Topics: []string{p.topic("trail"), p.topic("loads")}},
 			sandbox.MirrorFlow{Alias: "west", From: k.Brokers(), To: p.brokers, Topics: []string{p.topic("requests")}})
-		must(p.t, err)
-		p.started = append(p.started, &program{mirror, p.t, "MirrorMaker"})
+		must(t, err)
+		p.started = append(p.started, &program{mirror, t, "MirrorMaker"})
 		return mirror
 	}
 	mirror := startMirror()
@@ -59,8 +60,8 @@ func testMirrorMaker(p *pipeline, k secureKafka) {
 	p.stopAll()
 	mirrorAs("millrace")
 	p.run("millrace teardown --yes")
-	eventually(p.t, "the copies are gone", func() bool {
-		left, err := k.admin.ListTopics(p.t.Context())
+	eventually(t, "the copies are gone", func() bool {
+		left, err := k.admin.ListTopics(t.Context())
 		return err == nil && !strings.Contains(strings.Join(left.Names(), " "), p.name+".")
 	})
 }
@@ -97,8 +98,7 @@ var markerPartition, chunkPartitions = []int32{0}, []int32{1, 2, 3, 4}
 
 // mirroredShop has capture and snapshot running, and apply waiting for a mirror that has copied nothing.
 func mirroredShop(t *testing.T, mirrorPatience string) *handMirror {
-	t.Parallel()
-	p := shopPipeline(t, servers[len(servers)-1])
+	p := shopPipeline(t, newest(t))
 	p.routes[0]["mirror"] = settings{"brokers": p.brokers, "prefix": "copy.", "patience": mirrorPatience}
 	m := &handMirror{p, p.kafkaClient(kgo.TransactionalID(rand.Text()), kgo.RecordPartitioner(kgo.ManualPartitioner())), map[string]map[int32]int64{}}
 	p.run("millrace prepare")

@@ -41,21 +41,26 @@ func TestSecureKafka(t *testing.T) {
 	k := secureKafka{SecureKafka: broker, admin: kadm.NewClient(client)}
 	k.stranger, err = sandbox.NewAuthority()
 	must(t, err)
-	for name, test := range map[string]func(*pipeline, secureKafka){
-		"logins": testLogins, "listed ACLs": testListedACLs, "topics as found": testTopicsAsFound, "MirrorMaker": testMirrorMaker,
+	for name, test := range map[string]func(*testing.T, secureKafka){
+		"logins": testLogins, "listed ACLs": testListedACLs, "listed ACLs of a feed": testListedACLsOfAFeed,
+		"topics as found": testTopicsAsFound, "MirrorMaker": testMirrorMaker,
 	} {
-		t.Run(name, func(t *testing.T) {
-			p := shopPipeline(t, servers[len(servers)-1])
-			test(p, k)
-			for _, program := range p.started {
-				for _, secret := range []string{secretWord, tokenHeader, "PRIVATE KEY"} {
-					if strings.Contains(program.Output(), secret) {
-						t.Errorf("the output of %s holds %q", program.command, secret)
-					}
+		t.Run(name, func(t *testing.T) { test(t, k) })
+	}
+}
+
+// discreet has the test fail if any of a pipeline's programs prints a secret of Kafka's.
+func discreet(p *pipeline) *pipeline {
+	p.t.Cleanup(func() {
+		for _, program := range p.started {
+			for _, secret := range []string{secretWord, tokenHeader, "PRIVATE KEY"} {
+				if strings.Contains(program.Output(), secret) {
+					p.t.Errorf("the output of %s holds %q", program.command, secret)
 				}
 			}
-		})
-	}
+		}
+	})
+	return p
 }
 
 // file replaces a file beside the configuration at one stroke, and returns its name.
@@ -135,12 +140,13 @@ func (k secureKafka) grant(t *testing.T, user, operation, kind, name string) {
 	t.Fatal("the broker has not taken up an ACL")
 }
 
-func testListedACLs(p *pipeline, k secureKafka) {
+func testListedACLs(t *testing.T, k secureKafka) {
+	p := discreet(shopPipeline(t, servers[len(servers)-1]))
 	operator := k.withPassword(p, "PLAIN", "millrace", kafkaPassword)
 	p.kafka, p.brokers, p.routes[0]["lanes"] = operator, k.Brokers(), 2
 	refused := p.launch("millrace check").requireExit(1)
-	requireMentions(p.t, refused, "TOPIC_AUTHORIZATION_FAILED")
-	k.grantListed(p.t, refused, "ACLs for the topics of prod")
+	requireMentions(t, refused, "TOPIC_AUTHORIZATION_FAILED")
+	k.grantListed(t, refused, "ACLs for the topics of prod")
 	p.run("millrace check")
 
 	p.kafka = k.withPassword(p, "SCRAM-SHA-512", "capture", kafkaPassword)
@@ -168,10 +174,16 @@ func testListedACLs(p *pipeline, k secureKafka) {
 	p.requireStreaming()
 	p.start("millrace tail --from-start")
 	p.running["millrace tail --from-start"].awaitOutput("sales")
-	eventually(p.t, "the group has an offset", func() bool {
-		committed, err := k.admin.FetchOffsets(p.t.Context(), p.name+".prod.replica")
+	eventually(t, "the group has an offset", func() bool {
+		committed, err := k.admin.FetchOffsets(t.Context(), p.name+".prod.replica")
 		return err == nil && len(committed[p.topic("trail")]) > 0
 	})
+	p.tearDownUnrefused()
+}
+
+// tearDownUnrefused also catches the refusals that a program only warns of.
+func (p *pipeline) tearDownUnrefused() {
+	p.t.Helper()
 	for _, program := range p.running {
 		if strings.Contains(program.Output(), "AUTHORIZATION_FAILED") || strings.Contains(program.Output(), "ACLs") {
 			p.t.Errorf("%s lacks an ACL", program.command)
@@ -182,26 +194,49 @@ func testListedACLs(p *pipeline, k secureKafka) {
 	eventually(p.t, "the topics are gone", func() bool { return len(p.topics()) == 0 })
 }
 
-func testTopicsAsFound(p *pipeline, k secureKafka) {
+func testListedACLsOfAFeed(t *testing.T, k secureKafka) {
+	// Under the pipeline's own name, the ACL for the tables' topics would cover all the others.
+	p := discreet(newFeedPipeline(t, servers[len(servers)-1].newShop(t), settings{"topic_prefix": uniqueName("tables")}))
+	p.brokers = k.Brokers()
+	as := func(user string) { p.kafka = k.withCertificate(p, user, k.Authority) }
+	as("millrace")
+	operator := p.kafka
+	k.grantListed(t, p.launch("millrace check").requireExit(1), "ACLs for the topics of prod")
+	p.run("millrace prepare")
+	for _, program := range p.commands {
+		as(program)
+		p.start(program)
+	}
+	p.kafka = operator
+	p.wait()
+	p.source.sql("ALTER TABLE items DROP CONSTRAINT items_pkey")
+	p.source.sell()
+	p.requireCompared()
+	p.run("millrace check")
+	p.tearDownUnrefused()
+}
+
+func testTopicsAsFound(t *testing.T, k secureKafka) {
+	p := discreet(shopPipeline(t, servers[len(servers)-1]))
 	p.brokers, p.kafka = k.Brokers(), settings{"topics": settings{"loads_retention": "3d"}}
-	_, err := k.admin.CreateTopic(p.t.Context(), 1, 1, map[string]*string{"cleanup.policy": new("compact,delete"), "retention.ms": new("3600000")}, p.topic("trail"))
-	must(p.t, err)
-	eventually(p.t, "the topic exists", func() bool { return len(p.topics()) == 1 })
-	requireMentions(p.t, p.launch("millrace check").requireExit(1), "problem: topic "+p.topic("trail")+" is compacted", "for only 1h0m0s")
+	_, err := k.admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"cleanup.policy": new("compact,delete"), "retention.ms": new("3600000")}, p.topic("trail"))
+	must(t, err)
+	eventually(t, "the topic exists", func() bool { return len(p.topics()) == 1 })
+	requireMentions(t, p.launch("millrace check").requireExit(1), "problem: topic "+p.topic("trail")+" is compacted", "for only 1h0m0s")
 	for _, program := range p.commands {
 		p.start(program)
 		p.requireStop(program, "is compacted", "cleanup.policy=delete")
 	}
 
-	altered, err := k.admin.AlterTopicConfigs(p.t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("delete")}}, p.topic("trail"))
-	must(p.t, errors.Join(err, altered[0].Err))
-	eventually(p.t, "the change shows", func() bool { return k.setting(p, "trail", "cleanup.policy") == "delete" })
+	altered, err := k.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("delete")}}, p.topic("trail"))
+	must(t, errors.Join(err, altered[0].Err))
+	eventually(t, "the change shows", func() bool { return k.setting(p, "trail", "cleanup.policy") == "delete" })
 	p.run("millrace prepare")
 	if trail, loads := k.setting(p, "trail", "retention.ms"), k.setting(p, "loads", "retention.ms"); trail != "3600000" || loads != "259200000" {
-		p.t.Errorf("the trail keeps %s ms and the loads %s, want the hour that was found and the 3 days asked for", trail, loads)
+		t.Errorf("the trail keeps %s ms and the loads %s, want the hour that was found and the 3 days asked for", trail, loads)
 	}
 	if output := p.run("millrace check"); strings.Count(output, "warning: topic") != 1 {
-		p.t.Errorf("want only the warning of the trail's retention:\n%s", output)
+		t.Errorf("want only the warning of the trail's retention:\n%s", output)
 	}
 }
 

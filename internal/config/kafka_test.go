@@ -47,7 +47,7 @@ func TestSecretsComeFromFilesAndVariables(t *testing.T) {
 
 func TestTopicsAndMirrors(t *testing.T) {
 	config := mustLoad(t, withKafka("topics: {replicas: 5, min_in_sync: 3, trail_retention: forever, loads_retention: 1.5d}")+
-		`    mirror: {brokers: west:9092, tls: true, prefix: east., return_prefix: ""}`)
+		`    mirror: {brokers: west:9092, tls: True, prefix: east., return_prefix: ""}`)
 	if got, want := config.Kafka.Topics, (cluster.Policy{Replicas: 5, MinInSync: 3, TrailRetention: cluster.Forever, LoadsRetention: 36 * time.Hour}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -132,6 +132,9 @@ func (d *document) lanes(node *yaml.Node, route Route) int {
 }
 
 func (d *document) flag(node *yaml.Node, key string) bool {
+	if node.ShortTag() == "!!bool" { // YAML also spells them True and TRUE.
+		return strings.EqualFold(node.Value, "true")
+	}
 	return d.choice(node, key+" value", flagValues) == "true"
 }
 
