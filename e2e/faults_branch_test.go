@@ -164,6 +164,8 @@ const (
 		unnest('{journal,transfers}'::text[]) book GROUP BY book, teller ORDER BY 1`
 )
 
+const countSplitDeals = "SELECT count(*) FROM (SELECT FROM audit.arrivals GROUP BY teller, deal HAVING count(DISTINCT written_by) > 1) split"
+
 // close is the audit of a target that has all that a quiet source has. It returns what is wrong.
 func (l *ledger) close(p *pipeline) error {
 	p.t.Helper()

@@ -54,7 +54,9 @@ func TestFaults(t *testing.T) {
 	must(t, r.checkAlive())
 	must(t, r.plain.close(r.pipeline))
 	must(t, r.laned.close(r.pipeline))
-	t.Logf("%s deals arrived once on each route", r.source.sql("SELECT sum(done) FROM tellers"))
+	t.Logf("%s deals arrived once on each route; lanes wrote %s of them in several transactions",
+		r.source.sql("SELECT sum(done) FROM tellers"), r.laned.sql(countSplitDeals))
+	r.plain.require(countSplitDeals, "0")
 }
 
 // inflict gives each fault to its track, and keeps the tracks from drifting far apart.

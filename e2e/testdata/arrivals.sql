@@ -1,6 +1,6 @@
 -- A target's own record of what apply does to it, in a schema that no route knows.
 CREATE SCHEMA audit;
-CREATE TABLE audit.arrivals (book text, teller int, deal int);
+CREATE TABLE audit.arrivals (book text, teller int, deal int, written_by xid8 DEFAULT pg_current_xact_id());
 
 CREATE FUNCTION audit.arrive() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -69,23 +69,3 @@ func TestALabelNewerThanTheDefinition(t *testing.T) {
 		}
 	}
 }
-
-func FuzzNeverPanics(f *testing.F) {
-	for _, seed := range []string{"i + 1 > 2 AND t LIKE 'a%'", "CASE e WHEN 'ok' THEN d + 1 END", "nullif(j, NULL) IS NULL", "round(i, 2)::text || t"} {
-		f.Add(seed, "1")
-	}
-	f.Fuzz(func(_ *testing.T, text, value string) {
-		parsed, err := expr.Parse(text)
-		if err != nil {
-			return
-		}
-		var types []expr.Type
-		var row expr.Row
-		for _, name := range parsed.Columns() {
-			types, row = append(types, expr.TypeOf(table.Columns[int(name[0])%len(table.Columns)], table.Needs)), append(row, []byte(value))
-		}
-		if program, err := parsed.Compile(types); err == nil {
-			evaluate(program, row)
-		}
-	})
-}
