@@ -71,12 +71,25 @@ func (f *filling) provide(ctx context.Context, intakes []*intake) error {
 			return database.ExpectChildless(ctx, f.chooseChildless(f.load.Furniture.Childless), f.load.LSN)
 		})
 	})
-	for _, in := range intakes {
-		if err == nil {
-			err = f.commit(ctx, func(session Session) error { return session.Provide(ctx, in.Table, f.Method != DataOnly) })
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	group, ctx := errgroup.WithContext(ctx)
+	// A database's tables rest on those made before them.
+	if _, ordered := f.admin.(Database); ordered {
+		group.SetLimit(1)
+	} else {
+		group.SetLimit(loaders)
+	}
+	for _, in := range intakes {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return f.commit(ctx, func(session Session) error { return session.Provide(ctx, in.Table, f.Method != DataOnly) })
+		})
+	}
+	return group.Wait()
 }
 
 // commit does work in a transaction of its own.

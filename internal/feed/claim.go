@@ -110,7 +110,7 @@ func (l *lease) claimKnown(ctx context.Context, c claim, t *topic) (empty bool, 
 
 // committedEnds commits, and returns offsets below which lies all that the topic has.
 func (l *lease) committedEnds(ctx context.Context, name string) (positions, error) {
-	if err := l.producer.commit(nil, nil); err != nil {
+	if err := l.producer.commit(); err != nil {
 		return nil, err
 	}
 	return l.ends.of(ctx, name)

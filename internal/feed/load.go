@@ -39,6 +39,7 @@ func (l *lease) endLoad(table lcr.TableID) {
 
 // Provide takes even a Filled table's topic over at once, since its load is already complete.
 func (s *session) Provide(ctx context.Context, table *apply.Table, _ bool) error {
+	s.loading = true
 	s.endLoad(table.ID)
 	label := envelope.Topic(s.Prefix, table.Incoming.Shape.Name)
 	before, reached := s.producer.lookUp(label)
@@ -138,6 +139,7 @@ func (l *load) putAside(w *writer, chunk *lcr.Chunk) error {
 }
 
 func (s *session) Finish(ctx context.Context, table *apply.Table) error {
+	s.loading = true
 	under := s.loadOf(table.ID)
 	defer s.endLoad(table.ID)
 	if under.stock != nil {

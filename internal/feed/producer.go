@@ -39,7 +39,7 @@ type producer struct {
 
 	mu     sync.Mutex
 	open   *time.Timer // nil outside a transaction
-	state  entries     // as committed
+	state  entries     // with the open transaction's edits
 	topics map[string]topic
 	marks  map[string]mark
 	// These are the labels of those that the next commit must store.
@@ -161,7 +161,7 @@ func (p *producer) produce(records []kgo.Record) error {
 		if err := p.fail("begin a transaction", p.client.BeginTransaction()); err != nil {
 			return err
 		}
-		p.open = time.AfterFunc(longestTransaction, func() { _ = p.commit(nil, nil) }) // The next call reports its error.
+		p.open = time.AfterFunc(longestTransaction, func() { _ = p.commit() }) // The next call reports its error.
 	}
 	if p.client.BufferedProduceBytes() > unsentBytes {
 		if err := p.fail("write records", p.client.Flush(p.ctx)); err != nil {
@@ -182,25 +182,34 @@ func (p *producer) answered(record *kgo.Record, err error) {
 	}
 }
 
-// commit ends the transaction with edits of the state, which make the marks of the covered topics needless.
-func (p *producer) commit(edits entries, covered map[string]bool) error {
+// store adds edits of the state to the transaction. They make the marks of the covered topics needless.
+func (p *producer) store(edits entries, covered map[string]bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	all := entries{}
-	maps.Copy(all, edits)
+	maps.DeleteFunc(p.unsavedMarks, func(label string, _ bool) bool { return covered[label] })
+	return p.write(edits)
+}
+
+func (p *producer) write(edits entries) error {
+	var records []kgo.Record
+	for key, value := range edits {
+		records = append(records, kgo.Record{Topic: p.own, Partition: statePartition, Key: []byte(key), Value: value})
+		p.state.set(key, value)
+	}
+	return p.produce(records)
+}
+
+func (p *producer) commit() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	unsaved := entries{}
 	for label := range p.unsavedTopics {
-		all[topicKey+label] = encode(p.topics[label])
+		unsaved[topicKey+label] = encode(p.topics[label])
 	}
 	for label := range p.unsavedMarks {
-		if !covered[label] {
-			all[markKey+label] = encode(p.marks[label])
-		}
+		unsaved[markKey+label] = encode(p.marks[label])
 	}
-	var records []kgo.Record
-	for key, value := range all {
-		records = append(records, kgo.Record{Topic: p.own, Partition: statePartition, Key: []byte(key), Value: value})
-	}
-	if err := p.produce(records); err != nil || p.open == nil {
+	if err := p.write(unsaved); err != nil || p.open == nil {
 		return err
 	}
 	// The client would commit the rest of a transaction that has lost a record, so each answer is looked at first.
@@ -214,9 +223,6 @@ func (p *producer) commit(edits entries, covered map[string]bool) error {
 	p.open = nil
 	clear(p.unsavedTopics)
 	clear(p.unsavedMarks)
-	for key, value := range all {
-		p.state.set(key, value)
-	}
 	return nil
 }
 

@@ -24,6 +24,7 @@ type session struct {
 	// pending have changes in the batch, and appended are the labels of all that have had any since the last commit.
 	pending  []*writer
 	appended map[string]bool
+	loading  bool // it serves a load, whose steps the next lease can repeat
 	// unfinished are tables that were forgotten before their first load was through.
 	unfinished []lcr.TableID
 }
@@ -55,8 +56,7 @@ func (s *session) Forget(_ context.Context, table *apply.Table) error {
 	return nil
 }
 
-// Commit is always durable.
-func (s *session) Commit(ctx context.Context, progress *apply.Progress, _ bool) error {
+func (s *session) Commit(ctx context.Context, progress *apply.Progress, durable bool) error {
 	for _, id := range s.unfinished {
 		// One that was saved again awaits another load, which will put its topic right.
 		if s.edits[keyOf(tableKey, id)] == nil {
@@ -68,7 +68,11 @@ func (s *session) Commit(ctx context.Context, progress *apply.Progress, _ bool) 
 	if progress != nil {
 		s.edits.putProgress(progress)
 	}
-	err := s.producer.commit(s.edits, s.appended)
+	err := s.producer.store(s.edits, s.appended)
+	// A commit for each table would be most of the work in a load of many.
+	if err == nil && (durable || !s.loading) {
+		err = s.producer.commit()
+	}
 	s.edits, s.appended, s.unfinished = entries{}, nil, nil
 	return err
 }
