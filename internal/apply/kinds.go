@@ -9,6 +9,9 @@ import (
 	"github.com/millrace-db/millrace/internal/offsets"
 )
 
+// journalBudget replaces runBudget where nothing folds, so that a longer run would only save a commit.
+const journalBudget = 8 << 20
+
 // Journal is a Session whose target holds the changes themselves, and nothing but tables.
 // What it has published it cannot take back, so it is given only loads that snapshot has finished.
 type Journal interface {

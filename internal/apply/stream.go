@@ -55,7 +55,9 @@ func (t *tenure) openStream(ctx context.Context, source string, from offsets.Che
 		gatherer: newGatherer(from.Cursor), writer: writer,
 		steps: make(chan arrival, 1), tick: time.NewTicker(longestGather), heardAt: time.Now(),
 	}
-	s.offset, s.openEnd = follower.Start()
+	if s.offset, s.openEnd = follower.Start(); writer.journal != nil {
+		s.budget = journalBudget
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
 	reading.Go(func() {

@@ -21,8 +21,8 @@ const (
 	// longestTransaction keeps consumers moving, and a transaction far from its timeout.
 	longestTransaction = time.Second
 	transactionTimeout = time.Minute
-	unsentRecords      = 20_000
-	unsentBytes        = 16 << 20
+	unsentRecords      = 10_000
+	unsentBytes        = 4 << 20
 )
 
 // producer is the route's one transactional producer, which its sessions share. Records come with
