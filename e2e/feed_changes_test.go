@@ -137,3 +137,31 @@ func TestFeedOfChangesOnly(t *testing.T) {
 	p.wait()
 	p.consume("sales").requireOps("c c7")
 }
+
+func TestFeedFromAPositionWithKeptTopics(t *testing.T) {
+	p := newFeedPipeline(t, newest(t).newDatabase(t), settings{"format": "json"})
+	p.routes[0]["schema_changes"] = "keep"
+	p.source.sql("CREATE TABLE items (id int PRIMARY KEY); CREATE TABLE gone (id int PRIMARY KEY)")
+	p.run("millrace prepare")
+	p.source.sql("INSERT INTO items VALUES (1)")
+	at := p.source.sql("SELECT pg_current_wal_lsn()")
+	p.source.sql("INSERT INTO items VALUES (2); INSERT INTO gone VALUES (3)")
+	p.run("millrace instantiate --all --at " + at)
+	p.startAll()
+	p.wait()
+	p.source.sql("DROP TABLE gone")
+	p.wait()
+	p.consume("items").requireOps("c2")
+	p.consume("gone").requireOps("c3")
+
+	// The first prefix's topic misses a change, and is then used again.
+	for _, prefix := range []string{p.name + "_other", p.name} {
+		p.stop("apply")
+		p.feed["topic_prefix"] = prefix
+		p.start("apply")
+		p.wait()
+		p.source.sql("DELETE FROM items WHERE id = 2")
+		p.wait()
+	}
+	p.consume("items").requireOps("r1 c2 d2")
+}
