@@ -22,9 +22,9 @@ bench:
 	scripts/install postgres-18 kafka debezium
 	go run ./bench $(ARGS)
 
-# Debezium's connectors, Flink and Spark read a feed.
+# Debezium's connectors, Flink, Spark and ClickHouse read a feed.
 consumers:
-	scripts/install postgres-15 postgres-18 kafka debezium flink spark
+	scripts/install postgres-15 postgres-18 kafka debezium flink spark clickhouse
 	go test -tags consumers -timeout 20m -run '^TestStock' -v ./e2e $(ARGS)
 
 # The long fault test, as in: make faults ARGS="-faults 200 -seed 7 -kinds capture". See docs/faults.md.

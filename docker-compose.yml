@@ -24,7 +24,7 @@ x-postgres: &postgres
 x-millrace: &millrace
   # With no image name, services that are built side by side do not race for one. They share every layer.
   build: .
-  environment:
+  environment: &environment
     KAFKA_BROKER: kafka:19092
     SOURCE_URL: postgres://postgres@source:5432/shop
     TARGET_URL: postgres://postgres@target:5432/shop_replica
@@ -118,6 +118,15 @@ services:
   apply:
     <<: *program
     command: [apply]
+
+  # An Avro topic for each table, and their registry. It is a pipeline of its own, in one process.
+  feed:
+    <<: *program
+    profiles: [feed]
+    command: [millrace, run]
+    environment: {<<: *environment, REGISTRY_LISTEN: "0.0.0.0:8081"}
+    volumes: ["./deploy/feed.yaml:/etc/millrace/millrace.yaml:ro,z"]
+    ports: ["127.0.0.1:${REGISTRY_PORT:-8081}:8081"]
 
   # The operator's commands. Its profile keeps it out of `docker compose up`.
   millrace:

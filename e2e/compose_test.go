@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"os"
 	"os/exec"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/millrace-db/millrace/internal/sandbox"
 )
 
 // service is what `docker-compose config` makes of one.
@@ -167,6 +170,22 @@ func TestComposeServicesReplicateTheWorkload(t *testing.T) {
 	st.source.await("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pgbench'", "0")
 	st.operate("wait")
 	st.target.requireEqualTo(st.source)
+
+	st.requireFeedProfile()
 	st.stopAll()
+	st.exec("feed", "", "millrace", "teardown", "--yes").requireExit(0)
 	st.operate("teardown", "--yes")
+}
+
+// requireFeedProfile has the example in Python read the service feed.
+func (st *stack) requireFeedProfile() {
+	t := st.t
+	port, err := sandbox.FreePort()
+	must(t, err)
+	registry := fmt.Sprint("127.0.0.1:", port)
+	st.hosts = append(st.hosts, st.services["feed"].Environment["REGISTRY_LISTEN"], registry)
+	st.awaitHealthy("feed", st.up("feed").address())
+	st.exec("feed", "", "millrace", "wait").requireExit(0)
+	got := python(t, "examples/python/into_duckdb.py", kafka.Brokers()[0], "http://"+registry, "shop.public.products", filepath.Join(t.TempDir(), "shop.duckdb"))
+	st.source.require("SELECT concat_ws(E'\\t', id, name, price, sold) FROM products ORDER BY id", strings.TrimSpace(got))
 }

@@ -110,7 +110,7 @@ def main(brokers: str, registry_url: str, topic: str, database: str) -> None:
             f"""coalesce(_exact ->> 'after.{name}', "{name}"::VARCHAR, 'NULL')"""
             for name in (field["name"] for field in fields)
         )
-        for row in db.execute(f"SELECT {texts} FROM {table} ORDER BY ALL").fetchall():
+        for row in db.execute(f"SELECT {texts} FROM {table} ORDER BY {table}").fetchall():
             print(*row, sep="\t")
 
 

@@ -104,7 +104,7 @@ public final class ReadTopics {
     var newest = schemaIn(call("/subjects/" + subject + "/versions/latest", null));
     var verdict = SchemaCompatibility.checkReaderWriterCompatibility(newest, schema).getType();
     if (!newest.equals(schema)) {
-      count(verdict + " " + subject);
+      count(verdict + " " + subject.substring(subject.indexOf('.') + 1));
     }
     return schema;
   }

@@ -18,26 +18,36 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from into_duckdb import read
 
-# The columns that are not null, each in a text that PostgreSQL reads.
-Row = dict[str, str]
+# Each column in a text that PostgreSQL reads.
+Row = dict[str, str | None]
 
 
-def quoted(item: Any, avro: Any) -> str:
+def quote(item: str | None) -> str:
     if item is None:
         return "NULL"
-    return '"' + text(item, avro).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + item.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def text(value: Any, avro: Any) -> str:
+def text(value: Any, avro: Any, sql_type: str) -> str | None:
     kind = avro[1] if isinstance(avro[1], dict) else {}
     name = kind.get("connect.name")
     match value:
+        case None:
+            return None
         case bool():
             return str(int(value))
         case list():
-            return "{" + ",".join(quoted(item, kind["items"]) for item in value) + "}"
+            return (
+                "{" + ",".join(quote(text(item, kind["items"], sql_type)) for item in value) + "}"
+            )
         case {"scale": scale, "value": unscaled}:
-            return f"{int.from_bytes(unscaled, 'big', signed=True)}e-{scale}"
+            return f"{Decimal(int.from_bytes(unscaled, 'big', signed=True))}e-{scale}"
+        case {"x": x, "y": y}:
+            return f"({x},{y})"
+        case str() if "hstore" in sql_type:
+            return ",".join(f"{quote(k)}=>{quote(v)}" for k, v in json.loads(value).items())
+        case bytes() if sql_type.startswith("bit varying"):
+            return format(int.from_bytes(value, "little"), "b") if value else ""
         case bytes() if name == "io.debezium.data.Bits":
             return format(
                 int.from_bytes(value, "little"), f"0{kind['connect.parameters']['length']}b"
@@ -55,14 +65,15 @@ def text(value: Any, avro: Any) -> str:
     return str(value)
 
 
+def column(field: Any) -> str:
+    return str(field.get("millrace.column", field["name"]))
+
+
 def row(envelope: Any, side: str, fields: Any) -> Row:
-    texts = {}
+    texts: Row = {}
     for field in fields:
-        column = field.get("millrace.column", field["name"])
-        if (exact := envelope["exact"].get(f"{side}.{field['name']}")) is not None:
-            texts[column] = exact
-        elif (value := envelope[side][field["name"]]) is not None:
-            texts[column] = text(value, field["type"])
+        typed = text(envelope[side][field["name"]], field["type"], field["millrace.type"])
+        texts[column(field)] = envelope["exact"].get(f"{side}.{field['name']}", typed)
     return texts
 
 
@@ -71,9 +82,11 @@ def apply(envelope: Any, fields: Any, rows: list[Row], keyed: bool) -> None:
     op = envelope["op"]
     if op in ("u", "d"):
         before = row(envelope, "before", fields)
-        if before not in rows:
+        # Columns may have come or gone since a row was written.
+        alike = [r for r in rows if all(r[name] == before[name] for name in r.keys() & before)]
+        if not alike:
             raise ValueError(f"{envelope} changes none of {rows}")
-        rows.remove(before)
+        rows.remove(before if before in alike else alike[0])
     if op == "c" and keyed and rows:
         raise ValueError(f"{envelope} creates a key that {rows} has")
     if op != "d":
@@ -102,10 +115,15 @@ def main(brokers: str, registry_url: str, *topics: str) -> None:
         fields = fields_of(int.from_bytes(value[1:5], "big"))
         apply(envelope, fields, tables[topic][key], keyed=key is not None)
 
-    rebuilt = [
-        {"schema": schema, "table": table, "rows": [r for rs in tables[topic].values() for r in rs]}
-        for topic, (schema, table) in names.items()
-    ]
+    rebuilt = []
+    for topic, (schema, table) in names.items():
+        fields = fields_of(registry.get_latest_version(f"{topic}-value").schema_id)
+        rows = [
+            {name: r[name] for name in map(column, fields) if r.get(name) is not None}
+            for under_key in tables[topic].values()
+            for r in under_key
+        ]
+        rebuilt.append({"schema": schema, "table": table, "rows": rows})
     json.dump(rebuilt, sys.stdout)
 
 
