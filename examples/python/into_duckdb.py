@@ -86,6 +86,8 @@ def main(brokers: str, registry_url: str, topic: str, database: str) -> None:
     deserialize = AvroDeserializer(registry)
     latest: dict[bytes | None, Any] = {}
     for message in read(brokers, [topic]):
+        if message.key() is None:
+            sys.exit(f"{topic} has no keys: this example needs a table with a primary key")
         context = SerializationContext(topic, MessageField.VALUE)
         latest[message.key()] = deserialize(message.value(), context)
 

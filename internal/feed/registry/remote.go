@@ -93,16 +93,20 @@ func (r *remote) register(ctx context.Context, subject, schema string) (int, err
 // registry's default level for this one version. A level that someone has set on the subject itself is obeyed.
 func (r *remote) registerIncompatible(ctx context.Context, subject, schema string, refusal error) (int, error) {
 	own := r.client.Compatibility(ctx, subject)[0]
-	if own.Err == nil {
-		return 0, retry.Stopf("the registry at %s refuses the table's new schema, since the subject %s is set to %s: %w. "+
+	// Apicurio answers NONE for a subject that has no level of its own.
+	if own.Err == nil && own.Level != sr.CompatNone {
+		return 0, retry.Stopf("the registry at %s refuses the table's new schema, since the subject %s is set to %s: %.300v. "+
 			"To accept it, set that subject's compatibility to NONE or delete the setting", r.address, subject, own.Level, refusal)
 	}
 	err := own.Err
-	if status(err) == http.StatusNotFound {
+	if err == nil || status(err) == http.StatusNotFound {
 		err = r.client.SetCompatibility(ctx, sr.SetCompatibility{Level: sr.CompatNone}, subject)[0].Err
 	}
-	if err != nil {
-		return 0, r.explain("set the compatibility of "+subject+" to NONE, which the table's new schema needs", err)
+	if err != nil && mayPass(err) {
+		return 0, r.explain("set the compatibility of "+subject, err)
+	} else if err != nil {
+		return 0, retry.Stopf("the registry at %s refuses the table's new schema as incompatible, and does not let Millrace lift that check (%w): "+
+			"switch it off for the subject %s yourself, and start again", r.address, err, subject)
 	}
 	id, err := r.register(ctx, subject, schema)
 	log := zerolog.Ctx(ctx).With().Str("subject", subject).Logger()
@@ -123,6 +127,11 @@ func status(err error) int {
 	return 0
 }
 
+func mayPass(err error) bool {
+	code := status(err)
+	return code == 0 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
+}
+
 // explain leaves a fault that may pass to be tried again.
 func (r *remote) explain(action string, err error) error {
 	if err == nil {
@@ -135,7 +144,7 @@ func (r *remote) explain(action string, err error) error {
 		return retry.Stopf("%w (HTTP %d): check the registry's credentials, and what they may do", err, code)
 	case code == http.StatusNotFound:
 		return retry.Stopf("%w (HTTP %d): check that the URL is the root of Confluent's API, in the registry that this feed has always used", err, code)
-	case code == 0 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError:
+	case mayPass(err):
 		return err
 	}
 	return retry.Stopf("%w (HTTP %d)", err, code)

@@ -131,7 +131,19 @@ func TestIncompatibleSchema(t *testing.T) {
 	if lifted.Load() {
 		t.Error("the subject was left without a check")
 	}
+	must(t, fake.SetCompat(subject, sr.CompatNone)) // as Apicurio reports no level
+	register(t, r, `"boolean"`)
 	must(t, fake.SetCompat(subject, sr.CompatFull))
 	_, err := r.Register(t.Context(), subject, `"long"`)
 	requireStop(t, err, subject, "FULL", "NONE")
+
+	fake.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPut {
+			reply(w, &refusal{http.StatusForbidden, "refused"})
+		}
+		return r.Method == http.MethodPut
+	})
+	must(t, fake.SetCompat(subject, sr.CompatNone))
+	_, err = r.Register(t.Context(), subject, `"long"`)
+	requireStop(t, err, subject, "switch it off")
 }
