@@ -153,7 +153,8 @@ func (s *scratch) unscale(text []byte) (scale, digits int) {
 	}
 	s.shiftIn(group, weight)
 
-	out := append(s.bytes[:0], 0)
+	s.bytes = append(s.bytes[:0], 0)
+	out := s.bytes
 	for i := len(s.limbs) - 1; i >= 0; i-- {
 		out = binary.BigEndian.AppendUint64(out, s.limbs[i])
 	}

@@ -14,7 +14,8 @@ func hstoreType() *valueType {
 
 func parseHstore(text []byte, s *scratch) (datum, fit) {
 	s.bytes = append(s.bytes[:0], '{')
-	for ok := true; len(text) > 0; {
+	for len(text) > 0 {
+		var ok bool
 		if text, ok = s.copyQuoted(text); ok {
 			text, ok = bytes.CutPrefix(text, []byte("=>"))
 		}
