@@ -93,6 +93,7 @@ func TestFeedCommands(t *testing.T) {
 	p.consume("tags").requireOps("r1 r1 r2")
 	p.setTopic("notes", "max.message.bytes", "50000")
 	p.start("apply")
+	p.running["apply"].awaitOutput("streaming")
 	p.wait()
 
 	// After a teardown the topics stay, and miss some changes.
@@ -104,6 +105,7 @@ func TestFeedCommands(t *testing.T) {
 	p.requireStop("apply", "already holds records", "millrace instantiate")
 	p.run("millrace instantiate --all")
 	p.start("apply")
+	p.running["apply"].awaitOutput("streaming")
 	p.requireCompared()
 	p.consume("notes").requireOps("r1 r1 r2 r2 r3 d3 c4 d4 c5 d5")
 	p.consume("tags").requireOps("r1 r1 d1 r2 c3 r4")

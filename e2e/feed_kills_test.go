@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // committed returns about how many records of a table have been committed.
@@ -36,6 +37,7 @@ func TestFeedUnderKills(t *testing.T) {
 		p.kill(victim)
 		p.start(victim)
 	}
+	p.run("millrace prepare")
 	stopTrading := p.source.trade()
 	p.startAll()
 	longest := 200 * time.Millisecond
@@ -69,7 +71,7 @@ func TestFeedResumesWithinLargeWork(t *testing.T) {
 	const rows = 30_000
 	p := newFeedPipeline(t, newest(t).newDatabase(t), settings{"format": "json"})
 	p.source.sql(fmt.Sprintf(`CREATE TABLE log (n int, filler text); INSERT INTO log SELECT g / 2, repeat('x', 500) FROM generate_series(1, %d) g`, rows))
-	admin := kadm.NewClient(p.kafkaClient())
+	admin := kadm.NewClient(p.kafkaClient(kgo.MetadataMinAge(10 * time.Millisecond)))
 	interrupt := func(beyond int64) {
 		// A pause lets the commit that is due come with the work half done.
 		eventually(t, "apply has begun", func() bool {
@@ -107,8 +109,8 @@ func TestFeedStandbyFencesAFrozenApply(t *testing.T) {
 	p.running["apply"].awaitOutput("standing by")
 	p.source.sell()
 	p.wait()
-	if output := first.Output() + p.running["apply"].Output(); strings.Contains(output, "trying again") {
-		t.Fatalf("the two have fought over the route:\n%s", output)
+	if output := p.running["apply"].Output(); strings.Contains(output, "streaming") {
+		t.Fatalf("the standby has taken the route from a live holder:\n%s", output)
 	}
 
 	must(t, first.Freeze())
