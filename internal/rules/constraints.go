@@ -78,7 +78,7 @@ func (d *definer) foreignKey(c *lcr.Constraint) bool {
 		}
 	}
 	t := cut(c.Definition)
-	table := t.find("REFERENCES", 0) + 1
+	table := min(t.find("REFERENCES", 0)+1, len(t))
 	list := t.find("(", table)
 	end := t.find(")", list)
 	if name := d.set.TargetName(other); name != c.References && list == table+3 {

@@ -25,7 +25,9 @@ func FuzzAcceptedRecords(f *testing.F) {
 		{Name: "self", Kind: lcr.ConstraintForeignKey, Columns: []string{"age"}, References: def.Name, ReferencedColumns: []string{"id"},
 			Definition: "FOREIGN KEY (age) REFERENCES s.users(id)"},
 	}
-	def.Indexes = []lcr.Index{{Name: "mail", Unique: true, Columns: []string{"email"}, Definition: "USING btree (email) WHERE (age > 1)", Predicate: "(age > 1)"}}
+	def.Indexes = []lcr.Index{{Name: "mail", Unique: true, Columns: []string{"email"}, Definition: "USING btree (email) INCLUDE (region, age) WHERE (age > 1)", Predicate: "(age > 1)"}}
+	def.Columns[0].Default, def.Columns[0].Sequence = "nextval('s.n'::regclass)", lcr.Name{Schema: "s", Table: "n"}
+	def.Needs = []lcr.Object{{Kind: lcr.ObjectSequence, Schema: "s", Name: "n", Statements: []string{"CREATE SEQUENCE s.n"}}}
 	def.Ancestors = []lcr.Table{{ID: 2, Name: lcr.Name{Schema: "s", Table: "all"}, Columns: def.Columns, PartitionKey: "LIST (id)"}}
 	layout := layoutOf(def)
 	begin, err := lcr.Encode(&lcr.Begin{Tables: []lcr.Table{*def}, Contents: []lcr.Content{{Fields: layout.Fields}}})
@@ -40,7 +42,7 @@ func FuzzAcceptedRecords(f *testing.F) {
 	batch, _ := builder.Cut(offsets.LSN{}, false)
 	f.Add(begin, batch, []byte("1\tEU\t\\N\tA\\tB\t30\n"))
 
-	sets := []rules.Set{{}, set(f, `{table: "*.*", where: "region = 'EU' AND age > 17", mask: {email: hash}, rename: {id: key}}`), set(f, `{table: "*.*", drop: [region]}`)}
+	sets := []rules.Set{{}, set(f, `{table: "*.*", where: "region = 'EU' AND age > 17", mask: {email: hash}, rename: {id: key}}`), set(f, `{table: "*.*", to: "other.*", drop: [region]}`)}
 	f.Fuzz(func(t *testing.T, encodedBegin, encodedBatch, rows []byte) {
 		begin, ok := accepted[lcr.Begin](encodedBegin)
 		if !ok {

@@ -30,10 +30,15 @@ func (t sqlText) find(token string, from int) int {
 	for from < len(t) && t.at(from) != token {
 		from++
 	}
-	return from
+	return min(from, len(t))
 }
 
-func (t sqlText) set(i int, token string) { t[i] = strings.TrimSuffix(t[i], t.at(i)) + token }
+// set leaves a text that is too short for the target to refuse.
+func (t sqlText) set(i int, token string) {
+	if i < len(t) {
+		t[i] = strings.TrimSuffix(t[i], t.at(i)) + token
+	}
+}
 
 // name returns the identifier at i, or "" if something else is there.
 func (t sqlText) name(i int) string {
