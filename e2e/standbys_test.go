@@ -35,3 +35,19 @@ func TestStandbysTakeOver(t *testing.T) {
 		p.requireStreaming()
 	})
 }
+
+func TestALoadLosesItsSnapshot(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s server) {
+		p := shopPipeline(t, s)
+		var gate *proxy
+		gate, p.urls["prod"] = behindProxy(t, p.source.url)
+		importing := gate.set(&trap{phrases: []string{"READ ONLY; SET TRANSACTION SNAPSHOT"}})
+		p.startAll()
+		eventually(t, "a reader is about to import the snapshot", importing.hasSprung)
+		p.source.sql(`SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+			WHERE datname = current_database() AND state = 'idle in transaction' AND backend_xmin IS NOT NULL`)
+		importing.lift()
+		p.running["snapshot"].awaitOutput("the load's snapshot was lost")
+		p.requireStreaming()
+	})
+}

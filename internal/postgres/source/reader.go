@@ -45,8 +45,10 @@ func (r *reader) Copy(ctx context.Context, part snapshot.Part, rows io.Writer) e
 
 // lock begins the part's transaction.
 func (r *reader) lock(ctx context.Context, part snapshot.Part) error {
-	results, err := r.conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+session.Literal(r.snapshot)+
-		"; "+session.LockAsSeen(part.Table.Name, part.Table.ID, "ACCESS SHARE")).ReadAll()
+	if err := r.conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+session.Literal(r.snapshot)).Close(); err != nil {
+		return lostSnapshot(err)
+	}
+	results, err := r.conn.Exec(ctx, session.LockAsSeen(part.Table.Name, part.Table.ID, "ACCESS SHARE")).ReadAll()
 	if err == nil && results[len(results)-1].CommandTag.RowsAffected() != 1 {
 		return snapshot.ErrChanged
 	}

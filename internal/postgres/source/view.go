@@ -75,9 +75,14 @@ func (v *view) open(ctx context.Context) (pgx.Tx, error) {
 		return nil, err
 	}
 	if _, err := tx.Exec(ctx, "SET TRANSACTION SNAPSHOT "+session.Literal(slot.SnapshotName)); err != nil {
-		return nil, err
+		return nil, lostSnapshot(err)
 	}
 	return tx, tx.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&v.snapshot)
+}
+
+// lostSnapshot hides the SQLSTATE of a failed import, which would pass for a mistake that needs a person.
+func lostSnapshot(err error) error {
+	return fmt.Errorf("the connection that held the load's snapshot was lost: %s", err.Error())
 }
 
 func (v *view) describe(ctx context.Context, tx pgx.Tx, tables []lcr.TableID) error {
