@@ -23,6 +23,11 @@ func (p *Pipeline) feed(route config.Route) *feed.Target {
 	for _, site := range p.config.Sources() {
 		t.Reserved = append(t.Reserved, p.address(site).Names()...)
 	}
+	for name, site := range p.config.Sites {
+		if site.Feed != nil {
+			t.Reserved = append(t.Reserved, (&feed.Target{Kafka: t.Kafka, Site: name}).OwnTopic().Name)
+		}
+	}
 	return t
 }
 
