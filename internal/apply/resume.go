@@ -208,7 +208,7 @@ func (t *tenure) obey(ctx context.Context, orders []Order) error {
 		if ordered.tables[table.ID] = table; order.Definition == nil {
 			// The order is the user's leave to replace the rows of a table that is there already.
 			table.Bare, table.Filled = false, table.Filled || table.Shape == nil
-			table.reloadFrom(order.At)
+			table.reloadFrom(t.orderedFloor(table, order))
 		} else if err := t.adopt(ctx, table, order.Definition, order.At); err != nil {
 			return err
 		}
@@ -217,6 +217,15 @@ func (t *tenure) obey(ctx context.Context, orders []Order) error {
 		return err
 	}
 	return t.store(ctx, amendment{save: ordered.unfinished()}, nil)
+}
+
+// orderedFloor keeps a Journal from going back. The table has streamed on since the order, and
+// a load that another route had taken meanwhile would undo those changes and then repeat them.
+func (t *tenure) orderedFloor(table *Table, order Order) offsets.LSN {
+	if _, ok := t.admin.(Journal); ok && table.follows() {
+		return offsets.Later(order.At, t.position(table))
+	}
+	return order.At
 }
 
 // takeUpRules plans each table that follows the trail, and reloads those whose rules have changed.
