@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-db/millrace/internal/finding"
 )
@@ -20,6 +21,8 @@ type Found struct {
 	Want                          Topic
 	Partitions, Replicas, Brokers int
 	Settings                      map[string]string // nil if this user may not read them
+	// Plain has only the broker's settings, like a topic that Kafka made because a consumer asked for it.
+	Plain bool
 }
 
 // Survey looks at topics, and changes nothing.
@@ -37,28 +40,29 @@ func Survey(ctx context.Context, client *kgo.Client, topics ...Topic) (found []F
 			missing = append(missing, want)
 			continue
 		}
-		settings, err := readSettings(ctx, admin, want.Name)
+		settings, plain, err := readSettings(ctx, admin, want.Name)
 		if err := errors.Join(detail.Err, err); err != nil {
 			return nil, nil, Describe("look up "+want.Name, err)
 		}
-		found = append(found, Found{want, len(detail.Partitions), detail.Partitions.NumReplicas(), len(metadata.Brokers), settings})
+		found = append(found, Found{want, len(detail.Partitions), detail.Partitions.NumReplicas(), len(metadata.Brokers), settings, plain})
 	}
 	return found, missing, nil
 }
 
-func readSettings(ctx context.Context, admin *kadm.Client, topic string) (map[string]string, error) {
+func readSettings(ctx context.Context, admin *kadm.Client, topic string) (settings map[string]string, plain bool, err error) {
 	answers, err := admin.DescribeTopicConfigs(ctx, topic)
-	settings := map[string]string{}
+	settings, plain = map[string]string{}, true
 	for _, answer := range answers {
 		err = errors.Join(err, answer.Err)
 		for _, setting := range answer.Configs {
 			settings[setting.Key] = setting.MaybeValue()
+			plain = plain && setting.Source != kmsg.ConfigSourceDynamicTopicConfig
 		}
 	}
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return nil, nil
+		return nil, false, nil
 	}
-	return settings, err
+	return settings, plain, err
 }
 
 // Retention returns how long the topic keeps a record: Forever, or 0 if that is not known.
@@ -104,9 +108,10 @@ func (f Found) Findings() (findings []finding.Finding) {
 		"has min.insync.replicas=%d and a replication factor of %d, so it cannot lose a broker and take writes: lower the first or raise the second", inSync, f.Replicas)
 	report(finding.Warning, f.Settings["unclean.leader.election.enable"] == "true",
 		"allows unclean elections, which lose acknowledged records: set unclean.leader.election.enable=false")
-	report(finding.Warning, retention > 0 && (retention < f.Want.Retention || f.Want.Retention == Forever),
+	expires := f.Settings["cleanup.policy"] != "compact"
+	report(finding.Warning, expires && retention > 0 && (retention < f.Want.Retention || f.Want.Retention == Forever),
 		"keeps records for only %s, and a reader that falls further behind loses them: set retention.ms=%d", retention, f.Want.Retention.Milliseconds())
-	report(finding.Warning, f.LimitsBytes(),
+	report(finding.Warning, expires && f.LimitsBytes(),
 		"drops records beyond %d bytes a partition, read or not: set retention.bytes=-1", f.number("retention.bytes"))
 	const largestBatch = 1_000_012 // that the client writes
 	limit := f.number("max.message.bytes")

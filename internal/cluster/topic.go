@@ -22,6 +22,7 @@ const (
 	// Forever is a retention without end.
 	Forever = -time.Millisecond
 
+	pollEvery      = 20 * time.Millisecond
 	safeReplicas   = 3
 	largestMessage = 1_048_588 // Kafka's default, which a broker may have lowered
 )
@@ -53,7 +54,7 @@ func (p Policy) Create(ctx context.Context, client *kgo.Client, topics ...Topic)
 	}
 	ctx, cancel := context.WithTimeout(ctx, AdminTimeout)
 	defer cancel()
-	return Describe("wait for new topics", retry.Until(ctx, 20*time.Millisecond, func() (bool, error) {
+	return Describe("wait for new topics", retry.Until(ctx, pollEvery, func() (bool, error) {
 		ends, err := admin.ListEndOffsets(ctx, Names(topics)...)
 		return err == nil && ends.Error() == nil && len(ends) == len(topics), nil
 	}))
@@ -98,6 +99,38 @@ func (p Policy) settings(topic Topic, replicas int) map[string]string {
 	}
 	maps.Copy(settings, topic.Settings)
 	return settings
+}
+
+// Configure gives a Plain topic the settings that Create would have, and returns it as it then is.
+func (p Policy) Configure(ctx context.Context, client *kgo.Client, topic Found) (Found, error) {
+	return Alter(ctx, client, topic.Want, p.settings(topic.Want, topic.Replicas), func(f Found) bool { return !f.Plain })
+}
+
+// Alter changes some settings of a topic until it is seen to be done, or once if this user may not read them.
+func Alter(ctx context.Context, client *kgo.Client, topic Topic, settings map[string]string, done func(Found) bool) (altered Found, err error) {
+	var changes []kadm.AlterConfig
+	for key, value := range settings {
+		changes = append(changes, kadm.AlterConfig{Name: key, Value: &value})
+	}
+	ctx, cancel := context.WithTimeout(ctx, AdminTimeout)
+	defer cancel()
+	err = retry.Until(ctx, pollEvery, func() (bool, error) {
+		found, _, err := Survey(ctx, client, topic)
+		if len(found) == 0 {
+			return false, cmp.Or(err, error(kerr.UnknownTopicOrPartition))
+		}
+		if altered = found[0]; altered.Settings != nil && done(altered) {
+			return true, nil
+		}
+		answers, err := kadm.NewClient(client).AlterTopicConfigs(ctx, changes, topic.Name)
+		for _, answer := range answers {
+			if err == nil && answer.Err != nil {
+				err = fmt.Errorf("%w (%s)", answer.Err, answer.ErrMessage)
+			}
+		}
+		return altered.Settings == nil, err
+	})
+	return altered, err
 }
 
 // Names returns those of topics.

@@ -71,6 +71,10 @@ func TestFindings(t *testing.T) {
 		{set("min.insync.replicas", "3"), "warning: topic t has min.insync.replicas=3"},
 		{set("unclean.leader.election.enable", "true"), "warning: topic t allows unclean elections"},
 		{set("retention.ms", "60000"), "warning: topic t keeps records for only 1m0s"},
+		{func(f *Found) {
+			f.Settings["cleanup.policy"], f.Settings["retention.ms"] = "compact", "60000"
+			f.Want.Settings = f.Settings
+		}, ""},
 		{set("retention.bytes", "1000"), "warning: topic t drops records beyond 1000 bytes"},
 		{set("max.message.bytes", "500000"), "warning: topic t takes no more than 500000 bytes"},
 	} {

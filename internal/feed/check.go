@@ -48,17 +48,19 @@ func (l *Link) Check(ctx context.Context, shapes []*lcr.Table, loaded bool) (fin
 			missing = append(missing, cluster.Topic{Name: l.namesFor(shape.Name)[0]})
 			continue
 		}
-		found.Want.Partitions = 1
-		findings = append(findings, found.Findings()...)
-		if t, ours := known[label]; ours {
+		t, ours := known[label]
+		var occupied positions
+		if ours {
 			if _, problem := l.codecFor(t, shape); problem != nil {
 				report(finding.Problem, problem)
 			}
-			continue
-		}
-		var occupied positions
-		if occupied, err = l.occupied(ctx, found.Want.Name); occupied != nil && loaded {
+		} else if occupied, err = l.occupied(ctx, found.Want.Name); occupied != nil && loaded {
 			report(finding.Problem, occupiedError(found.Want.Name, shape.Name))
+		}
+		if found.Plain && !ours && occupied == nil {
+			report(finding.Pending, "give "+found.Want.Name+" the feed's settings")
+		} else {
+			findings = append(findings, flawsOf(found)...)
 		}
 	}
 	if keyless != nil {

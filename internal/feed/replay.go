@@ -17,18 +17,23 @@ func (l *Link) replay(ctx context.Context, into *stock, t topic, ends positions,
 		return nil, err
 	}
 	decoder := codec.Decoder(func(id int) (string, error) { return schemas.Schema(ctx, id) })
-	starts, err := l.starts.of(ctx, t.Name)
+	return decoder, l.read(ctx, t.Name, t.Since, ends, func(record *kgo.Record) error {
+		return into.replay(record, record.Offset < t.Outdated[record.Partition], decoder)
+	})
+}
+
+// read visits a topic's committed records between two sets of offsets, one partition after another.
+func (l *Link) read(ctx context.Context, name string, from, ends positions, visit func(*kgo.Record) error) error {
+	starts, err := l.starts.of(ctx, name)
 	for partition, end := range ends {
 		if err != nil {
 			break
 		}
-		r := reader{Target: l.Target, topic: t.Name, partition: partition, next: max(starts[partition], t.Since[partition])}
-		err = r.until(ctx, end, func(record *kgo.Record) error {
-			return into.replay(record, record.Offset < t.Outdated[partition], decoder)
-		})
+		r := reader{Target: l.Target, topic: name, partition: partition, next: max(starts[partition], from[partition])}
+		err = r.until(ctx, end, visit)
 		r.close()
 	}
-	return decoder, err
+	return err
 }
 
 // takeStock replays all that the route has written to a topic.
