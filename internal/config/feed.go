@@ -40,7 +40,7 @@ func (d *document) feedSite(node *yaml.Node, name string, config *Config) Site {
 	}
 	keys := d.section(node, "feed", feedKeys)
 	f := new(Feed)
-	f.Prefix, f.Format = config.Name, envelope.Avro
+	f.Prefix = config.Name
 	if prefix := keys.optional("topic_prefix"); prefix != nil {
 		if f.Prefix = d.text(prefix, "topic_prefix"); !validTopicPrefix.MatchString(f.Prefix) || len(f.Prefix) > 100 {
 			d.fail(prefix, "the topic_prefix %s cannot start a Kafka topic: use up to 100 letters, digits, _ and -, with single dots between", shown(prefix))
@@ -52,6 +52,7 @@ func (d *document) feedSite(node *yaml.Node, name string, config *Config) Site {
 	if decimals := keys.optional("decimals"); decimals != nil {
 		f.Decimals = envelope.Decimals(d.choice(decimals, "decimals value", decimalValues))
 	}
+	f.Options = f.WithDefaults() // Topics remember these, so spelling a default out must change nothing.
 	if partitions := keys.optional("partitions"); partitions != nil {
 		if f.Partitions, _ = strconv.Atoi(d.text(partitions, "partitions")); f.Partitions < 1 || f.Partitions > mostPartitions {
 			d.fail(partitions, "partitions must be a whole number from 1 to %d", mostPartitions)

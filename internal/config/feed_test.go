@@ -20,7 +20,8 @@ routes:
 
 func TestFeedDefaults(t *testing.T) {
 	config := mustLoad(t, feedSample)
-	if feed := config.Sites["lake"].Feed; feed.Prefix != "shop" || feed.Format != "avro" || feed.Registry == nil || config.Sites["prod"].Database() != "shop" {
+	if feed := config.Sites["lake"].Feed; feed.Prefix != "shop" || feed.Format != "avro" || feed.Decimals != "precise" ||
+		feed.Registry == nil || config.Sites["prod"].Database() != "shop" {
 		t.Errorf("got %+v", feed)
 	}
 }

@@ -130,6 +130,16 @@ func (p *producer) note(t topic) {
 	p.topics[t.Label], p.unsavedTopics[t.Label] = t, true
 }
 
+// noteValue has the next commit store the schema of a topic's values.
+func (p *producer) noteValue(label string, schema schemaID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t := p.topics[label]; t.Value != schema {
+		t.Value = schema
+		p.topics[label], p.unsavedTopics[label] = t, true
+	}
+}
+
 // setMark has the next commit store a mark.
 func (p *producer) setMark(label string, m mark) {
 	p.mu.Lock()

@@ -186,6 +186,7 @@ type topic struct {
 	Format   envelope.Format   `json:"record_format"`
 	Decimals envelope.Decimals `json:"decimals"`
 	KeyID    int               `json:"key_schema_id"`
+	Value    schemaID          `json:"value_schema"` // the last that was written
 
 	// Shape and Rules are those of its records, which may also have the Retired columns.
 	Shape   *lcr.Table `json:"shape"`
@@ -194,6 +195,12 @@ type topic struct {
 	// Below Since, no record leaves a row. Below Outdated, records have some other shape or rules.
 	Since    positions `json:"since,omitempty"`
 	Outdated positions `json:"outdated,omitempty"`
+}
+
+// schemaID is what the registry has called a schema.
+type schemaID struct {
+	Hash uint64 `json:"hash"`
+	ID   int    `json:"id"`
 }
 
 func (t *topic) keyed() bool { return len(t.Shape.Key) > 0 }

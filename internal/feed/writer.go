@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/zeebo/xxh3"
 
 	"github.com/millrace-db/millrace/internal/apply"
 	"github.com/millrace-db/millrace/internal/feed/envelope"
@@ -94,15 +95,24 @@ func (l *lease) newWriter(ctx context.Context, table *fold.Table) (*writer, erro
 	if err != nil {
 		return nil, err
 	}
+	value := schemaID{xxh3.HashString(codec.ValueSchema()), valueID}
 	if stored, err := l.codecFor(t, t.Shape); err == nil && keyID != t.KeyID && stored.KeySchema() == codec.KeySchema() {
-		return nil, retry.Stopf("the keys in topic %s have schema %d, and the registry now calls that schema %d, which would make each row a new one: "+
-			"go back to the registry that the feed was written with, or delete the topic", t.Name, t.KeyID, keyID)
+		return nil, otherRegistry(t.Name, t.KeyID, keyID)
 	}
+	if t.Value.Hash == value.Hash && t.Value.ID != value.ID {
+		return nil, otherRegistry(t.Name, t.Value.ID, value.ID)
+	}
+	l.producer.noteValue(t.Label, value)
 	limit, err := l.limitOf(ctx, t.Name)
 	return &writer{
 		Encoder: codec.Encoder(keyID, valueID), topic: t, table: table, limit: limit, through: reached.Through,
 		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(t.Name),
 	}, err
+}
+
+func otherRegistry(topic string, was, is int) error {
+	return retry.Stopf("the records in topic %s have schema %d, and the registry now calls that schema %d, so no consumer could replay them: "+
+		"go back to the registry that the feed was written with, or delete the topic", topic, was, is)
 }
 
 // partitionOf is as Java's default partitioner has it.

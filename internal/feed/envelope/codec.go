@@ -40,6 +40,15 @@ type Options struct {
 	Database string // the source's, for source.db
 }
 
+// WithDefaults fills in what is left to a default.
+func (o Options) WithDefaults() Options {
+	if o.Format = cmp.Or(o.Format, Avro); o.Format == JSON {
+		o.Decimals = cmp.Or(o.Decimals, AsString)
+	}
+	o.Decimals = cmp.Or(o.Decimals, Precise)
+	return o
+}
+
 // Op is what a record does, in Debezium's letters.
 type Op byte
 
@@ -92,11 +101,7 @@ type Codec struct {
 
 // New returns the codec of a table.
 func New(table *lcr.Table, options Options) (*Codec, error) {
-	options.Format = cmp.Or(options.Format, Avro)
-	if options.Format == JSON {
-		options.Decimals = cmp.Or(options.Decimals, AsString)
-	}
-	options.Decimals = cmp.Or(options.Decimals, Precise)
+	options = options.WithDefaults()
 	if !slices.Contains([]Format{Avro, JSON, ConnectJSON}, options.Format) {
 		return nil, retry.Stopf("a feed's format is %s, %s or %s, not %q", Avro, JSON, ConnectJSON, options.Format)
 	}

@@ -86,12 +86,15 @@ func (t *valueType) reprint(text []byte, s *scratch) []byte {
 	return printArray(items)
 }
 
+// otherDelimiter matches the types whose arrays have no commas between their items: box, and two of PostGIS.
+var otherDelimiter = regexp.MustCompile(`^box$|(^|\.)geo(metry|graphy)(\(|$)`)
+
 // typeOf returns the type of a column, and its name in SQL with every domain replaced by its base.
 func typeOf(sqlType string, needs []lcr.Object, decimals Decimals) (*valueType, string) {
 	sqlType, _ = expr.Base(sqlType, needs)
 	if name, isArray := strings.CutSuffix(sqlType, "[]"); isArray {
 		element, name := typeOf(name, needs, decimals)
-		if element.element != nil || name == "box" { // Boxes are not separated by commas.
+		if element.element != nil || otherDelimiter.MatchString(name) {
 			return textType(""), name + "[]"
 		}
 		return arrayType(element), name + "[]"

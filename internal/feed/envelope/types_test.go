@@ -75,6 +75,7 @@ var samples = []sample{
 	{"public.price[]", "{NaN,0.01}", "Decimal", `[null,"AQ=="]`, true},
 	{"public.pair[]", `{"{1,2}"}`, "", `"{\"{1,2}\"}"`, false},
 	{"box[]", "{(1,1),(0,0);(3,3),(2,2)}", "", `"{(1,1),(0,0);(3,3),(2,2)}"`, false},
+	{"public.geometry(Point,4326)[]", "{0101:0102}", "", `"{0101:0102}"`, false},
 }
 
 // spellings are what only a rule makes.
