@@ -41,7 +41,7 @@ const furnishedShop = `
 const catalogued = `
 	SELECT * FROM (
 		SELECT concat_ws(' ', oid::regclass, relkind, relispopulated, reloptions, pg_get_viewdef(oid)) FROM pg_class
-			WHERE relkind IN ('v', 'm') AND oid >= 16384
+			WHERE relkind IN ('v', 'm') AND oid >= 16384 AND relnamespace::regnamespace::text <> 'millrace'
 		UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
 		UNION ALL SELECT adrelid::regclass || pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid::regclass::text !~ '^millrace'
 		UNION ALL SELECT pg_get_functiondef(oid) FROM pg_proc WHERE prokind <> 'a' AND oid >= 16384
@@ -53,7 +53,7 @@ const catalogued = `
 
 const (
 	viewsAndRoutines = `SELECT string_agg(name, ' ' ORDER BY name) FROM (
-		SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('v', 'm') AND oid >= 16384
+		SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('v', 'm') AND oid >= 16384 AND relnamespace::regnamespace::text <> 'millrace'
 		UNION ALL SELECT oid::regproc::text FROM pg_proc WHERE oid >= 16384) objects(name)`
 	triggers = "SELECT string_agg(tgname, ' ' ORDER BY tgname) FROM pg_trigger WHERE NOT tgisinternal"
 )

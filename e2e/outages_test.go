@@ -33,7 +33,8 @@ func TestMemoryStaysFlatThroughOutages(t *testing.T) {
 	broker, err := sandbox.StartKafka(t.Context(), sandbox.KafkaOptions{})
 	must(t, err)
 	t.Cleanup(broker.Close)
-	p := shopPipeline(t, servers[len(servers)-1])
+	// On a shared server, its long transactions would keep other tests from making their slots.
+	p := shopPipeline(t, servers[len(servers)-1].private(t))
 	p.source.sql("CREATE TABLE scans (id int PRIMARY KEY, page text)")
 	var gate *proxy
 	gate, p.urls["replica"] = behindProxy(t, p.target.url)
