@@ -2,7 +2,11 @@ FROM --platform=$BUILDPLATFORM golang:1.26.8 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN --mount=type=cache,target=/go/pkg/mod go mod download
-COPY . .
+# By name, since `docker build --check` of Docker 29.2 takes "." for ignored.
+COPY cmd cmd
+COPY internal internal
+COPY schemas schemas
+COPY scripts/rootfs scripts/
 ARG TARGETOS
 ARG TARGETARCH
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \

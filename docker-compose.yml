@@ -1,7 +1,7 @@
 # Kafka, a source under load, a target and Millrace's three programs: see docs/deployment.md.
 #
 #   docker compose up --build --scale apply=3
-#   docker compose run --rm millrace status
+#   docker compose run --build --rm millrace status
 name: millrace
 
 x-password: &password ${POSTGRES_PASSWORD:-millrace}

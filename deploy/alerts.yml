@@ -10,6 +10,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer. Read its last log lines."
 
+      # Service discovery forgets a container that has exited, so not even `up` is left of it.
+      - alert: MillracePipelineGone
+        expr: group by (pipeline) (last_over_time(millrace_job_expected[1d])) unless on (pipeline) millrace_job_expected
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No process of {{ $labels.pipeline }} answers, and its sources keep their log for it. Start it, or run `millrace teardown`."
+
       # Any surviving process says what the pipeline needs. A snapshot stands by until a load is asked for.
       - alert: MillraceJobUnattended
         expr: |
@@ -34,8 +42,9 @@ groups:
         annotations:
           summary: "A process of {{ $labels.source }}{{ with $labels.target }}->{{ . }}{{ end }} cannot reach its {{ $labels.dependency }}."
 
+      # An attempt that ends in a timeout takes long, so a few are enough.
       - alert: MillraceRetrying
-        expr: sum by (pipeline, program, source, target) (increase(millrace_retries_total[5m])) > 10
+        expr: sum by (pipeline, program, source, target) (increase(millrace_retries_total[5m])) > 2
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -103,6 +112,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A load of {{ $labels.target }} has brought no rows for an hour. Run `millrace status`."
+
+      # The route's lag is that of its streaming tables alone. Catching up starts once the last table is loaded.
+      - alert: MillraceCatchUpSlow
+        expr: |
+          group by (pipeline, source, target) (millrace_table_state{state="catching up"})
+          unless on (pipeline, source, target) millrace_table_state{state=~"waiting|loading"}
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Tables of {{ $labels.target }} have been catching up for an hour. Run `millrace status`."
 
       - alert: MillraceTableMissing
         expr: max by (pipeline, source, target, table) (millrace_table_state{state="missing"})

@@ -17,6 +17,21 @@ tests:
           - exp_labels: {severity: warning, job: millrace, instance: a}
             exp_annotations: {summary: "a does not answer. Read its last log lines."}
 
+  - name: the last process of a pipeline vanishes
+    interval: 1m
+    input_series:
+      - series: 'millrace_job_expected{pipeline="shop", program="capture", source="prod", instance="a"}'
+        values: 1x2 stale
+      - series: 'millrace_job_expected{pipeline="shop", program="capture", source="prod", instance="b"}'
+        values: 1x9 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: MillracePipelineGone}
+      - eval_time: 60m
+        alertname: MillracePipelineGone
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: shop}
+            exp_annotations: {summary: "No process of shop answers, and its sources keep their log for it. Start it, or run `millrace teardown`."}
+
   - name: a standby attends to loads and not to a route
     interval: 1m
     input_series:
@@ -69,7 +84,7 @@ tests:
       - series: 'millrace_reachable{pipeline="shop", program="apply", source="prod", target="replica", dependency="target", instance="b"}'
         values: 1x21
       - series: 'millrace_retries_total{pipeline="shop", program="apply", source="prod", target="replica"}'
-        values: 0+12x20
+        values: 0+1x20
       - series: 'millrace_retries_total{pipeline="shop", program="capture", source="prod"}'
         values: 0 5x20
     alert_rule_test:
@@ -206,3 +221,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pipeline: shop, source: prod, target: replica}
             exp_annotations: {summary: "A load of replica has brought no rows for an hour. Run `millrace status`."}
+
+  - name: a table waits for the rest of its load, and then never catches up
+    interval: 1m
+    input_series:
+      - series: 'millrace_table_state{pipeline="shop", program="apply", source="prod", target="replica", table="public.items", state="catching up"}'
+        values: 1x160
+      - series: 'millrace_table_state{pipeline="shop", program="apply", source="prod", target="replica", table="public.sales", state="loading"}'
+        values: 1x80 stale
+    alert_rule_test:
+      - {eval_time: 130m, alertname: MillraceCatchUpSlow}
+      - eval_time: 150m
+        alertname: MillraceCatchUpSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: shop, source: prod, target: replica}
+            exp_annotations: {summary: "Tables of replica have been catching up for an hour. Run `millrace status`."}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-db/millrace/internal/lcr"
 	"github.com/millrace-db/millrace/internal/sandbox"
 )
 
@@ -92,6 +93,7 @@ type handMirror struct {
 	*pipeline
 	writer *kgo.Client
 	next   map[string]map[int32]int64
+	loses  func(*kgo.Record) bool
 }
 
 var markerPartition, chunkPartitions = []int32{0}, []int32{1, 2, 3, 4}
@@ -100,7 +102,7 @@ var markerPartition, chunkPartitions = []int32{0}, []int32{1, 2, 3, 4}
 func mirroredShop(t *testing.T, mirrorPatience string) *handMirror {
 	p := shopPipeline(t, newest(t))
 	p.routes[0]["mirror"] = settings{"brokers": p.brokers, "prefix": "copy.", "patience": mirrorPatience}
-	m := &handMirror{p, p.kafkaClient(kgo.TransactionalID(rand.Text()), kgo.RecordPartitioner(kgo.ManualPartitioner())), map[string]map[int32]int64{}}
+	m := &handMirror{p, p.kafkaClient(kgo.TransactionalID(rand.Text()), kgo.RecordPartitioner(kgo.ManualPartitioner())), map[string]map[int32]int64{}, nil}
 	p.run("millrace prepare")
 	p.outgrowMirror()
 	for kind, partitions := range map[string]int32{"trail": 1, "loads": 5} {
@@ -134,7 +136,9 @@ func (m *handMirror) copy(kind string, partitions ...int32) {
 			fetches := reader.PollFetches(ctx)
 			must(m.t, fetches.Err())
 			for _, r := range fetches.Records() {
-				must(m.t, m.writer.ProduceSync(ctx, &kgo.Record{Topic: "copy." + topic, Partition: partition, Value: r.Value, Timestamp: r.Timestamp}).FirstErr())
+				if m.loses == nil || !m.loses(r) {
+					must(m.t, m.writer.ProduceSync(ctx, &kgo.Record{Topic: "copy." + topic, Partition: partition, Value: r.Value, Timestamp: r.Timestamp}).FirstErr())
+				}
 				next[partition] = r.Offset + 1
 			}
 		}
@@ -151,7 +155,8 @@ func (m *handMirror) requireStreaming() {
 	eventually(m.t, "the target is in step", func() bool {
 		m.running["apply"].requireAlive()
 		m.copy("trail", 0)
-		m.copy("loads", append(markerPartition, chunkPartitions...)...)
+		// The rows go first, or a slow copy would outlast a short patience.
+		m.copy("loads", append(chunkPartitions, markerPartition...)...)
 		return waiting.exited()
 	})
 	must(m.t, waiting.Wait())
@@ -179,6 +184,23 @@ func TestMirrorLosesTheRowsOfALoad(t *testing.T) {
 	m.skip("loads")
 	m.start("apply")
 	m.running["apply"].awaitOutput("lost some of its rows")
+	m.requireStreaming()
+}
+
+func TestMirrorLosesTheEndOfALoad(t *testing.T) {
+	m := mirroredShop(t, "1s")
+	m.run("snapshot --once")
+	m.loses = func(r *kgo.Record) bool {
+		marker, _ := new(lcr.Decoder).Decode(r.Value)
+		switch marker.(type) {
+		case *lcr.End, *lcr.Done:
+			return true
+		}
+		return false
+	}
+	m.copy("loads", markerPartition...)
+	m.loses = nil
+	m.start("apply")
 	m.requireStreaming()
 }
 

@@ -118,6 +118,8 @@ func TestMetricsFollowALoadAndAnOutage(t *testing.T) {
 	apply.awaitReadiness(true, "apply prod->replica: active")
 	capture.awaitMetricAbove(0, "captured_bytes_total")
 	capture.awaitMetricAbove(0, "source_log_retained_bytes")
+	snapshot.awaitMetricAbove(0, "source_log_retained_bytes")
+	capture.awaitMetric(0, "source_has_unpublished_tables")
 	p.launch("capture").awaitReadiness(true, "capture prod: standby")
 	for _, program := range p.running {
 		promtool(t, program.scrape(), "check", "metrics")

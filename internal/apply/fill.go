@@ -123,12 +123,15 @@ func (f *filling) receive(ctx context.Context) error {
 	defer stop()
 	chunks := deliver(reading, reader)
 	f.settleAll(ctx)
-	reportedAt := time.Now()
+	// Unlike f.read, passed goes beyond what a partition may end in: half a chunk, or a mirror's commit.
+	passed, reportedAt := f.read, time.Now()
 	f.markers.heardAt = reportedAt
 	for len(f.open) > 0 && err == nil {
 		select {
 		case next := <-chunks:
-			f.markers.heardAt = time.Now()
+			if f.markers.heardAt, passed = time.Now(), next.offsets; next.value == nil && next.err == nil {
+				continue
+			}
 			if chunk, ok := next.value.(*lcr.Chunk); ok {
 				err = f.accept(ctx, chunk, next.partition)
 			} else {
@@ -147,7 +150,7 @@ func (f *filling) receive(ctx context.Context) error {
 			}
 			err = next.err
 		case <-time.After(stallCheck):
-			err = f.stalled(ctx)
+			err = f.stalled(ctx, passed)
 		case <-f.wave.unpaused.Done():
 			return ctx.Err()
 		case <-ctx.Done():
@@ -212,13 +215,13 @@ func (f *filling) reject(ctx context.Context, in *intake, why string) {
 }
 
 // stalled gives up on ended tables whose chunks Kafka has lost, and asks again for the others in case snapshot has died.
-func (f *filling) stalled(ctx context.Context) error {
+func (f *filling) stalled(ctx context.Context, passed []int64) error {
 	_, partitions, err := f.topics.LoadExtents(ctx)
 	if err != nil {
 		return err
 	}
 	for i, extent := range partitions {
-		if max(f.read[i], extent.First) < extent.End {
+		if max(passed[i], extent.First) < extent.End {
 			return nil
 		}
 	}
@@ -231,6 +234,11 @@ func (f *filling) stalled(ctx context.Context) error {
 			f.reject(ctx, in, "Kafka has lost some of its rows")
 		default:
 			zerolog.Ctx(ctx).Debug().Stringer("table", in.Name).Msg("waiting for the mirror to bring the rest of the rows")
+		}
+	}
+	if len(request.Tables) > 0 {
+		if request, err = f.markers.insist(ctx, request); err != nil {
+			return err
 		}
 	}
 	return f.markers.send(ctx, request)

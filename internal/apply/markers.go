@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 const askEvery = 10 * time.Second
 
 type delivery struct {
-	value any
+	value any // nil if the reader has only moved
 	// offsets, for a chunk, are where its reader stands after it.
 	offsets   []int64
 	partition int
@@ -31,7 +32,7 @@ func deliver(ctx context.Context, reader *trail.Reader) <-chan delivery {
 		defer reader.Close()
 		for err := error(nil); err == nil; {
 			var record trail.Record
-			record, err = reader.Next(ctx)
+			record, err = reader.Step(ctx)
 			select {
 			case deliveries <- delivery{record.Value, reader.ChunkOffsets(), record.ChunkPartition(), err}:
 			case <-ctx.Done():
@@ -89,7 +90,7 @@ func (m *markers) ask(ctx context.Context, request *lcr.Request) error {
 		m.Add(next.value)
 		m.heardAt = time.Now()
 		return next.err
-	case <-time.After(askEvery - time.Since(m.askedAt)):
+	case <-time.After(min(askEvery-time.Since(m.askedAt), cmp.Or(m.topics.Patience(), askEvery))):
 		zerolog.Ctx(ctx).Warn().Msg("still waiting for snapshot: is it running?")
 		return nil
 	case <-ctx.Done():

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -68,6 +69,10 @@ func connectionAdvice(err error) string {
 		return "this port needs TLS: add `tls: true`"
 	case errors.As(err, new(*kgo.ErrFirstReadEOF)) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
 		return "unless the broker is restarting, check that `tls`, its client certificate and `sasl` match this port"
+	case network != nil && network.Op == "dial":
+		return "check `brokers`, that the broker runs, and that this machine reaches the address that it advertises"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "no answer came in time: check that this machine reaches `brokers`, and the addresses that they advertise"
 	}
 	return ""
 }

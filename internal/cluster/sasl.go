@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
@@ -28,6 +30,9 @@ const (
 	OAuthBearer = "OAUTHBEARER"
 )
 
+// refusedTokenPause spares the endpoint while a broker refuses each token that it issues.
+const refusedTokenPause = 10 * time.Second
+
 // SASL is a login.
 type SASL struct {
 	Mechanism          string
@@ -39,6 +44,14 @@ type SASL struct {
 	Scopes                           []string
 	Audience                         string
 	Extensions                       map[string]string
+
+	// All clients of a login share the endpoint's token.
+	issued struct {
+		sync.Mutex
+		token *oauth2.Token
+		at    time.Time
+	}
+	refused atomic.Bool
 }
 
 func (s *SASL) mechanism(trust *TLS) sasl.Mechanism {
@@ -50,17 +63,17 @@ func (s *SASL) mechanism(trust *TLS) sasl.Mechanism {
 	case ScramSHA512:
 		return scram.Auth{User: s.Username, Pass: s.Password}.AsSha512Mechanism()
 	}
-	token := s.readToken
-	if s.TokenFile == "" {
-		token = (&issuer{login: s, trust: trust}).token
-	}
-	return bearer{oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-		text, err := token(ctx)
-		return oauth.Auth{Token: text, Extensions: s.Extensions}, err
+	return bearer{login: s, Mechanism: oauth.Oauth(func(ctx context.Context) (auth oauth.Auth, err error) {
+		if auth.Extensions = s.Extensions; s.TokenFile != "" {
+			auth.Token, err = s.readToken()
+		} else {
+			auth.Token, err = s.fetchToken(ctx, trust)
+		}
+		return auth, err
 	})}
 }
 
-func (s *SASL) readToken(context.Context) (string, error) {
+func (s *SASL) readToken() (string, error) {
 	content, err := readFile("sasl.token_file", s.TokenFile)
 	token := strings.TrimSpace(string(content))
 	if err == nil && !validToken.MatchString(token) {
@@ -78,7 +91,10 @@ var (
 )
 
 // bearer tells a refused token, which the next one may mend, from a refused password, which needs a person.
-type bearer struct{ sasl.Mechanism }
+type bearer struct {
+	sasl.Mechanism
+	login *SASL
+}
 
 func (b bearer) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
 	_, greeting, err := b.Mechanism.Authenticate(ctx, host)
@@ -86,49 +102,46 @@ func (b bearer) Authenticate(ctx context.Context, host string) (sasl.Session, []
 }
 
 // Challenge takes the broker's answer, which is empty unless it is a refusal (RFC 7628).
-func (bearer) Challenge(answer []byte) (done bool, reply []byte, err error) {
+func (b bearer) Challenge(answer []byte) (done bool, reply []byte, err error) {
 	if len(answer) > 0 {
+		b.login.refused.Store(true)
 		return false, nil, errTokenRefused
 	}
 	return true, nil, nil
 }
 
-// issuer fetches tokens, and shares each among all connections until it is about to expire.
-type issuer struct {
-	login *SASL
-	trust *TLS
-
-	mu      sync.Mutex
-	current *oauth2.Token
-}
-
-func (i *issuer) token(ctx context.Context) (string, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
+// fetchToken asks the endpoint only once the last token is about to expire, or has been refused.
+func (s *SASL) fetchToken(ctx context.Context, trust *TLS) (string, error) {
+	s.issued.Lock()
+	defer s.issued.Unlock()
 	// A token that does not say when it expires is used once.
-	if i.current.Valid() && !i.current.Expiry.IsZero() {
-		return i.current.AccessToken, nil
+	refused := s.refused.Load() && time.Since(s.issued.at) > refusedTokenPause
+	if token := s.issued.token; token.Valid() && !token.Expiry.IsZero() && !refused {
+		return token.AccessToken, nil
 	}
-	client, err := i.client()
+	client, err := issuerClient(trust)
 	if err != nil {
 		return "", err
 	}
 	defer client.CloseIdleConnections()
-	flow := clientcredentials.Config{TokenURL: i.login.TokenURL, ClientID: i.login.ClientID, ClientSecret: i.login.ClientSecret, Scopes: i.login.Scopes}
-	if i.login.Audience != "" {
-		flow.EndpointParams = url.Values{"audience": {i.login.Audience}}
+	flow := clientcredentials.Config{TokenURL: s.TokenURL, ClientID: s.ClientID, ClientSecret: s.ClientSecret, Scopes: s.Scopes}
+	if s.Audience != "" {
+		flow.EndpointParams = url.Values{"audience": {s.Audience}}
 	}
-	if i.current, err = flow.Token(context.WithValue(ctx, oauth2.HTTPClient, client)); err != nil {
+	token, err := flow.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+	if err != nil {
 		return "", explainIssuer(err)
 	}
-	return i.current.AccessToken, nil
+	s.issued.token, s.issued.at = token, time.Now()
+	s.refused.Store(false)
+	return token.AccessToken, nil
 }
 
-// client trusts the brokers' authority beside the system's, and takes the secret to no other address than the one given.
-func (i *issuer) client() (*http.Client, error) {
+// issuerClient trusts the brokers' authority beside the system's, and takes the secret to no other address than the one given.
+func issuerClient(trust *TLS) (*http.Client, error) {
 	authorities, err := x509.SystemCertPool()
-	if err == nil && i.trust != nil && i.trust.CAFile != "" {
-		err = i.trust.addAuthorities(authorities)
+	if err == nil && trust != nil && trust.CAFile != "" {
+		err = trust.addAuthorities(authorities)
 	}
 	return &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: authorities}},

@@ -67,7 +67,12 @@ type section struct {
 func (d *document) section(node *yaml.Node, what string, keys vocabulary) section {
 	values := map[string]*yaml.Node{}
 	for _, entry := range d.entries(node, what) {
-		if err := keys.check(entry.key.Value, "key", shown(entry.key)); err != nil {
+		switch err := keys.check(entry.key.Value, "key", shown(entry.key)); {
+		case err == nil:
+		case node.Style&yaml.FlowStyle != 0 && entry.value.Value == "" && isNull(entry.value):
+			// It is not quoted, since inside {} a comma makes a key of the rest of a secret.
+			d.fail(entry.key, "%s has a value where a key belongs: leave a space after a key's colon, and put quotes around a value with a comma", what)
+		default:
 			d.fail(entry.key, "%v", err)
 		}
 		values[entry.key.Value] = entry.value

@@ -43,11 +43,13 @@ var (
 func (d *document) kafka(keys section) *Kafka {
 	kafka := &Kafka{}
 	for _, item := range d.list(keys.required("brokers"), "brokers") {
-		broker := d.text(item, "a broker")
-		if !isHostPort(broker) {
-			d.fail(item, "the broker %s must be one host:port, as in brokers: [kafka1:9092, kafka2:9092]", shown(item))
+		// One variable can hold them all, as bootstrap.servers does.
+		for broker := range strings.SplitSeq(d.text(item, "a broker"), ",") {
+			if broker = strings.TrimSpace(broker); !isHostPort(broker) {
+				d.fail(item, "the broker %s must be host:port with no scheme, as in brokers: [kafka1:9092, kafka2:9092]", shown(item))
+			}
+			kafka.Brokers = append(kafka.Brokers, broker)
 		}
-		kafka.Brokers = append(kafka.Brokers, broker)
 	}
 	if node := keys.optional("tls"); node != nil {
 		kafka.TLS = d.tls(node)

@@ -39,12 +39,6 @@ func (d *document) tls(node *yaml.Node) *cluster.TLS {
 }
 
 func (d *document) sasl(node *yaml.Node) *cluster.SASL {
-	for i := 1; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		// This comes before any key is quoted: inside {}, a comma makes a key of the rest of a password.
-		if key := node.Content[i-1]; isNull(node.Content[i]) && !slices.Contains(saslKeys.built, key.Value) {
-			d.fail(key, "sasl has a value where a key belongs: leave a space after a key's colon, and put quotes around a secret")
-		}
-	}
 	keys := d.section(node, "sasl", saslKeys)
 	mechanism := keys.required("mechanism")
 	login := &cluster.SASL{Mechanism: strings.ToUpper(d.text(mechanism, "mechanism"))}

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const quotingAdvice = `put quotes around a value that starts with ! or *, or that is inside [] or {} and holds a URL or ${NAME}`
+const quotingAdvice = `put quotes around a value that starts with ! or * or other punctuation, that holds ": ", or that is inside [] or {} and holds a URL or ${NAME}`
 
 var (
 	lineBreak  = regexp.MustCompile("\r\n|[\r\n\u0085\u2028\u2029]") // as YAML counts lines
@@ -63,6 +63,9 @@ func (d *document) syntaxError(err error) error {
 	if strings.HasPrefix(problem, "unknown anchor") {
 		problem = "unknown anchor" // Its name may be a password that starts with *.
 	}
+	if strings.Contains(problem, "escape") || strings.Contains(problem, "hexdecimal") {
+		advice = `put single quotes around a value that holds a \`
+	}
 	if strings.Contains(problem, "UTF-8") || strings.Contains(problem, "control characters") {
 		advice = "save the file as plain text in UTF-8"
 	}
@@ -76,7 +79,7 @@ func (d *document) refuseTags(node *yaml.Node) {
 		d.refuseTags(child)
 	}
 	if node.Style&yaml.TaggedStyle != 0 || d.firstCharacter(node) == '!' {
-		d.fail(node, `YAML reads a bare ! as a tag: put quotes around an exclusion, as in "!public.tmp_*"`)
+		d.fail(node, `YAML reads a bare ! as a tag: put quotes around an exclusion or a secret that starts with one, as in "!public.tmp_*"`)
 	}
 }
 

@@ -87,7 +87,7 @@ func (l *Loop) Count(c *Counter, n int64, labels ...string) {
 	}
 }
 
-// Set gives a value to a gauge that has no labels of its own.
+// Set gives a value to a gauge that has no labels of its own. It shows while the loop is Active.
 func (l *Loop) Set(g *Gauge, value float64) {
 	if l != nil {
 		l.gauges.Store(g, value)

@@ -106,7 +106,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			out <- c.sample(in.job, jobState, One(state == current), string(state))
 		}
 		for g, value := range in.gauges.Range {
-			out <- c.sample(in.job, g.(*Gauge), value.(float64))
+			if current == Active { // A copy that has handed over would go on telling what it last saw.
+				out <- c.sample(in.job, g.(*Gauge), value.(float64))
+			}
 		}
 		if in.report != nil {
 			for _, sample := range in.report.samples {

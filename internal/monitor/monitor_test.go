@@ -91,6 +91,18 @@ func TestOddAndRepeatedNamesCostNoSeries(t *testing.T) {
 	}
 }
 
+func TestAStandbyDoesNotTellWhatItSawAtWork(t *testing.T) {
+	m := New("shop", nil)
+	loop, get := Of(m.Start(t.Context(), testJob, answering(nil))), serve(t, m)
+	done := loop.Working()
+	loop.Set(Unpublished, 1)
+	atWork, _ := get(MetricsPath)
+	done()
+	if later, _ := get(MetricsPath); !strings.Contains(atWork, Unpublished.name) || strings.Contains(later, Unpublished.name) {
+		t.Errorf("at work:\n%s\nlater:\n%s", atWork, later)
+	}
+}
+
 func TestAnyNumberOfCopiesListenOnLoopback(t *testing.T) {
 	port := 0
 	for range portsEach + 2 {

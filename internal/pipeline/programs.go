@@ -35,7 +35,7 @@ func (p *Pipeline) forSources(ctx context.Context, program, only string, run fun
 	var jobs []job
 	for _, site := range sites {
 		name := monitor.Job{Program: program, Source: site}
-		jobs = append(jobs, job{name, p.surveySource(name), func(ctx context.Context) error {
+		jobs = append(jobs, job{name, p.surveySource(site), func(ctx context.Context) error {
 			if err := p.vetRules(ctx, p.routesFrom(site)...); err != nil {
 				return err
 			}
@@ -77,7 +77,7 @@ func (p *Pipeline) SnapshotOnce(ctx context.Context, only string, out io.Writer)
 			return err
 		}
 		name := monitor.Job{Program: "snapshot", Source: site}
-		report, err := p.snapshot(site).Once(p.start(ctx, job{Job: name, survey: p.surveySource(name)}))
+		report, err := p.snapshot(site).Once(p.start(ctx, job{Job: name, survey: p.surveySource(site)}))
 		if errors.Is(err, context.Canceled) {
 			return errors.New("interrupted: run it again, and it loads only the tables that are not finished")
 		}

@@ -49,20 +49,20 @@ func findTrail(ctx context.Context, topics *trail.Topics) error {
 	return err
 }
 
-// surveySource asks a source and its Kafka. The slot's figures are capture's to report.
-func (p *Pipeline) surveySource(job monitor.Job) monitor.Survey {
+// surveySource asks a source and its Kafka. Snapshot reports the slot too, since the log piles up while capture is gone.
+func (p *Pipeline) surveySource(site string) monitor.Survey {
 	return func(ctx context.Context, report *monitor.Report) {
 		report.Ask(ctx, monitor.Source, func(ctx context.Context) error {
-			slot, err := p.readSlot(ctx, job.Source)
+			slot, err := p.readSlot(ctx, site)
 			if errors.Is(err, publish.ErrNotPrepared) || errors.Is(err, publish.ErrSlotLost) {
 				return nil // The job's state tells that.
 			}
-			if err == nil && job.Program == "capture" {
+			if err == nil {
 				reportSlot(report, slot)
 			}
 			return err
 		})
-		askKafka(ctx, report, p.address(job.Source), findTrail)
+		askKafka(ctx, report, p.address(site), findTrail)
 	}
 }
 
@@ -81,6 +81,21 @@ type routeSurvey struct {
 	// state is the target's last answer, so that lag and headroom go on while it is down, when they matter most.
 	state              apply.State
 	streaming, loading trail.Lookout
+	clock              lagClock
+}
+
+// lagClock tells when the source was as the target is, also while the trail cannot. The target's own
+// time stands still with an idle source, so the lag would otherwise leap by all that idleness.
+type lagClock struct {
+	known time.Time
+	at    offsets.Position // of the target then
+}
+
+func (c *lagClock) asOf(byTrail time.Time, progress *apply.Progress) time.Time {
+	if !byTrail.IsZero() || progress.At.Before(c.at) || progress.AsOf.After(c.known) {
+		*c = lagClock{cmp.Or(byTrail, progress.AsOf), progress.At}
+	}
+	return c.known
 }
 
 func (s *routeSurvey) run(ctx context.Context, report *monitor.Report) {
@@ -114,7 +129,7 @@ func reportTarget(report *monitor.Report, stored target.Status) {
 func (s *routeSurvey) reportBacklog(ctx context.Context, report *monitor.Report, topics *trail.Topics) error {
 	progress := s.state.Progress
 	backlog, err := s.streaming.Measure(ctx, topics, progress.Checkpoint)
-	report.Set(monitor.LagSeconds, max(time.Since(cmp.Or(backlog.AsOf, progress.AsOf)), 0).Seconds())
+	report.Set(monitor.LagSeconds, max(time.Since(s.clock.asOf(backlog.AsOf, progress)), 0).Seconds())
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (t *Topics) scan(ctx context.Context, from, to int64, each func(*lcr.Batch,
 	}
 	defer reader.Close()
 	for reader.next[0] < to {
-		record, err := reader.step(ctx)
+		record, err := reader.Step(ctx)
 		if batch, ok := record.Value.(*lcr.Batch); err != nil || ok && !each(batch, record) {
 			return err
 		}
@@ -102,7 +102,7 @@ func (t *Topics) Retention(ctx context.Context) (seconds float64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if len(found) == 0 || found[0].Settings == nil {
+	if len(found) == 0 || found[0].Settings["retention.ms"] == "" {
 		return 0, fmt.Errorf("cannot read the settings of topic %s: grant DescribeConfigs on it", t.trail.Name)
 	}
 	seconds = math.Inf(1)

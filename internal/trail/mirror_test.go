@@ -1,6 +1,7 @@
 package trail
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -48,6 +49,32 @@ func TestAdoptLoadFindsItByTime(t *testing.T) {
 		load := &lcr.Begin{LSN: offsets.LSN{Low: c.lsn}, Time: now.Add(-c.age).UnixMicro(), Trail: offsets.Bookmark{Topic: "origin"}, Chunks: []int64{9, 9, 9, 9}}
 		if err := topics.AdoptLoad(t.Context(), load); err != nil || load.Trail != c.trail || !slices.Equal(load.Chunks, c.chunks) {
 			t.Errorf("%s: got %v and %v (%v), want %v and %v", name, load.Trail, load.Chunks, err, c.trail, c.chunks)
+		}
+	}
+}
+
+func TestAReaderCatchesUpWithAMirrorThatCommits(t *testing.T) {
+	topics := startBroker(t)("prod")
+	mirror, err := topics.address.Client(kgo.TransactionalID("mirror"), kgo.DefaultProduceTopic(topics.trail.Name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer mirror.Close()
+	batch, _ := lcr.NewBatchBuilder(testSource, offsets.LSN{Low: 100}).Cut(offsets.LSN{Low: 100}, false)
+	for range 2 {
+		err := errors.Join(mirror.BeginTransaction(), mirror.ProduceSync(t.Context(), kgo.SliceRecord(batch)).FirstErr(), mirror.EndTransaction(t.Context(), kgo.TryCommit))
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	reader, err := topics.ReadTrail(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Close()
+	for _, want := range []bool{true, false} {
+		if record, err := reader.Next(t.Context()); err != nil || record.Behind != want {
+			t.Errorf("offset %d: behind is %t (%v)", record.First, record.Behind, err)
 		}
 	}
 }

@@ -122,7 +122,7 @@ func (r *Reader) Close() { r.client.Close() }
 // Next waits for a whole record.
 func (r *Reader) Next(ctx context.Context) (Record, error) {
 	for {
-		if record, err := r.step(ctx); err != nil || record.Value != nil {
+		if record, err := r.Step(ctx); err != nil || record.Value != nil {
 			return record, err
 		}
 	}
@@ -131,7 +131,7 @@ func (r *Reader) Next(ctx context.Context) (Record, error) {
 // Drain gives each the whole records below end, in a reader of partition 0.
 func (r *Reader) Drain(ctx context.Context, end int64, each func(Record)) error {
 	for r.next[0] < end {
-		record, err := r.step(ctx)
+		record, err := r.Step(ctx)
 		if err != nil {
 			return err
 		}
@@ -167,8 +167,8 @@ func (r *Reader) fetch(ctx context.Context) error {
 	return nil
 }
 
-// step reads one Kafka record. The result has no Value if that was a fragment and more must follow.
-func (r *Reader) step(ctx context.Context) (Record, error) {
+// Step reads one Kafka record. The result has no Value if that was a fragment and more must follow, or a transaction's marker.
+func (r *Reader) Step(ctx context.Context) (Record, error) {
 	for len(r.fetched) == 0 {
 		if err := r.fetch(ctx); err != nil {
 			return Record{}, err
@@ -181,7 +181,7 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 		return Record{}, nil
 	}
 
-	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: raw.Offset+1 < r.ends[raw.Partition], partition: raw.Partition}
+	record := Record{Size: len(raw.Value), First: raw.Offset, Next: raw.Offset + 1, Behind: r.holdsMore(raw), partition: raw.Partition}
 	value, err := r.decode(raw.Value)
 	if fragment, ok := value.(*lcr.Fragment); ok && err == nil {
 		var whole []byte
@@ -202,6 +202,14 @@ func (r *Reader) step(ctx context.Context) (Record, error) {
 	}
 	record.Value, record.Written = value, raw.Timestamp
 	return record, nil
+}
+
+// holdsMore does not count the commit that follows a mirror's last record, or its reader would never seem to have caught up.
+func (r *Reader) holdsMore(after *kgo.Record) bool {
+	if len(r.fetched) > 0 && r.fetched[0].Attrs.IsControl() && r.fetched[0].Partition == after.Partition {
+		after = r.fetched[0]
+	}
+	return after.Offset+1 < r.ends[after.Partition]
 }
 
 func (r *Reader) decode(encoded []byte) (any, error) {
