@@ -14,7 +14,7 @@ import (
 // kind is one way to break the rig.
 type kind struct {
 	name string
-	// weight is how often it is drawn. Those that take a timeout to mend are rare.
+	// weight is how often it is drawn within its track. Those that take a timeout to mend are rare.
 	weight int
 	// Faults of one track follow each other, and the tracks run side by side.
 	track *track
@@ -26,6 +26,8 @@ type kind struct {
 type track struct {
 	// recovered returns once the part works again.
 	recovered func(context.Context) error
+	// rest is the longest pause between its faults in a long run, for a part whose faults hold all the others up.
+	rest time.Duration
 }
 
 // strike is one fault of a kind.
@@ -91,21 +93,21 @@ func (r *rig) programKinds(name string, c *crew, on *track, often int) []kind {
 	return []kind{
 		{"kill " + name, often, on, func(s *strike) error { return r.kill(c, r.victim(c, s.dice)) }},
 		{"freeze " + name + " briefly", 40, on, func(s *strike) error { return freeze(s, r.victim(c, s.dice), briefly) }},
-		{"freeze " + name + " until it is replaced", 10, on, func(s *strike) error { return freeze(s, r.victim(c, s.dice), untilReplaced) }},
+		{"freeze " + name + " until it is replaced", 5, on, func(s *strike) error { return freeze(s, r.victim(c, s.dice), untilReplaced) }},
 	}
 }
 
 func (r *rig) captureKinds() []kind {
-	on, hosts := &track{func(ctx context.Context) error { return r.awaitFlow(ctx, r.plain) }}, r.pair.hosts[:]
+	on, hosts := &track{recovered: func(ctx context.Context) error { return r.awaitFlow(ctx, r.plain) }}, r.pair.hosts[:]
 	return append(r.programKinds("capture", r.capture, on, 90),
 		kind{"cut the source's connections", 50, on, cut(hosts...)},
 		kind{"stall the source's connections briefly", 30, on, stall(briefly, hosts...)},
-		kind{"stall the source's connections until they are given up", 6, on, stall(untilGivenUp, hosts...)},
+		kind{"stall the source's connections until they are given up", 3, on, stall(untilGivenUp, hosts...)},
 	)
 }
 
 func (r *rig) snapshotKinds() []kind {
-	on := &track{r.awaitReceipts}
+	on := &track{recovered: r.awaitReceipts}
 	inLoad := func(hit func(*strike, *program) error) func(*strike) error {
 		return func(s *strike) error {
 			return r.duringLoad(s.ctx, func(letCopy func()) error {
@@ -123,7 +125,7 @@ func (r *rig) snapshotKinds() []kind {
 }
 
 func (r *rig) applyKinds(o *outlet, suffix string, kills int) []kind {
-	on := &track{func(ctx context.Context) error { return r.awaitFlow(ctx, o) }}
+	on := &track{recovered: func(ctx context.Context) error { return r.awaitFlow(ctx, o) }}
 	kinds := append(r.programKinds("apply", o.crew, on, kills),
 		kind{"cut the target's connections", 40, on, cut(o.gate)},
 		kind{"lose a commit's reply", 50, on, func(s *strike) error {
@@ -132,7 +134,7 @@ func (r *rig) applyKinds(o *outlet, suffix string, kills int) []kind {
 			return retry.Until(s.ctx, 10*time.Millisecond, func() (bool, error) { return lost.hasSprung(), nil })
 		}},
 		kind{"stall the target's connections briefly", 25, on, stall(briefly, o.gate)},
-		kind{"stall the target's connections until they are given up", 6, on, stall(untilGivenUp, o.gate)},
+		kind{"stall the target's connections until they are given up", 3, on, stall(untilGivenUp, o.gate)},
 	)
 	for i := range kinds {
 		kinds[i].name += suffix
@@ -141,11 +143,11 @@ func (r *rig) applyKinds(o *outlet, suffix string, kills int) []kind {
 }
 
 func (r *rig) kafkaKinds() []kind {
-	on := &track{func(ctx context.Context) error {
+	on := &track{recovered: func(ctx context.Context) error {
 		return cmp.Or(r.awaitFlow(ctx, r.plain), r.cluster.AwaitInSync(ctx))
-	}}
+	}, rest: 3 * time.Second}
 	return []kind{
-		{"kill the trail's leader", 15, on, func(s *strike) error {
+		{"kill the trail's leader", 10, on, func(s *strike) error {
 			leader, err := r.cluster.Leader(s.ctx, r.topic("trail"), 0)
 			if err != nil {
 				return err
@@ -167,7 +169,7 @@ func (r *rig) kafkaKinds() []kind {
 
 func (r *rig) serverKinds() []kind {
 	flows := func(ctx context.Context) error { return r.awaitFlow(ctx, r.plain) }
-	source, target := &track{flows}, &track{flows}
+	source, target := &track{flows, 40 * time.Second}, &track{flows, 60 * time.Second}
 	return []kind{
 		{"crash the source", 20, source, func(s *strike) error { return cmp.Or(r.pair.primary.Crash(), r.pair.primary.Start(s.ctx)) }},
 		{"fail over to the standby", 12, source, func(s *strike) error {
@@ -183,23 +185,6 @@ func (r *rig) serverKinds() []kind {
 func (r *rig) kinds() []kind {
 	return slices.Concat(r.captureKinds(), r.snapshotKinds(), r.applyKinds(r.plain, "", 90), r.applyKinds(r.laned, " (lanes)", 40),
 		r.kafkaKinds(), r.serverKinds())
-}
-
-// draw returns count faults by their weights, or one of each kind if count is 0.
-func draw(kinds []kind, count int, dice *rand.Rand) (drawn []*kind) {
-	var urn []*kind
-	for i := range kinds {
-		drawn, urn = append(drawn, &kinds[i]), append(urn, slices.Repeat([]*kind{&kinds[i]}, kinds[i].weight)...)
-	}
-	if count == 0 {
-		dice.Shuffle(len(drawn), func(i, j int) { drawn[i], drawn[j] = drawn[j], drawn[i] })
-		return drawn
-	}
-	drawn = make([]*kind, count)
-	for i := range drawn {
-		drawn[i] = urn[dice.IntN(len(urn))]
-	}
-	return drawn
 }
 
 // run returns how long it took from the strike until the track worked again.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,7 +18,8 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 0, "how many faults TestFaults draws; 0 is one of each kind")
+	faultCount = flag.Int64("faults", 0, "how many faults TestFaults draws; 0 is one of each kind")
+	faultLimit = flag.Duration("within", 24*time.Hour, "has TestFaults go on to its audit after this long, even with fewer faults")
 	faultKinds = flag.String("kinds", "", "a regular expression for the kinds of fault that TestFaults draws from")
 )
 
@@ -26,11 +29,15 @@ func TestFaults(t *testing.T) {
 	chosen, err := regexp.Compile(*faultKinds)
 	must(t, err)
 	r := newRig(t)
-	kinds := slices.DeleteFunc(r.kinds(), func(k kind) bool { return !chosen.MatchString(k.name) })
+	var kinds []*kind
+	for _, k := range r.kinds() {
+		if chosen.MatchString(k.name) {
+			kinds = append(kinds, &k)
+		}
+	}
 	if len(kinds) == 0 {
 		t.Fatalf("no kind of fault matches %q", chosen)
 	}
-	plan := draw(kinds, *faultCount, rand.New(rand.NewPCG(*seed, 0)))
 
 	began, over := time.Now(), make(chan struct{})
 	results := &faultResults{took: map[*kind][]time.Duration{}}
@@ -42,7 +49,7 @@ func TestFaults(t *testing.T) {
 	group.Go(func() error { return repeat(ctx, over, 100*time.Millisecond, r.checkAlive) })
 	group.Go(func() error {
 		defer close(over)
-		return r.inflict(ctx, plan, results)
+		return r.inflict(ctx, kinds, results)
 	})
 	err = group.Wait()
 	t.Logf("seed %d, %s, %d reads of the target\n%s", *seed, time.Since(began).Round(time.Second), r.plain.reads, results.table(kinds))
@@ -59,43 +66,70 @@ func TestFaults(t *testing.T) {
 	r.plain.require(countSplitDeals, "0")
 }
 
-// inflict gives each fault to its track, and keeps the tracks from drifting far apart.
-func (r *rig) inflict(ctx context.Context, plan []*kind, results *faultResults) error {
-	const drift = 12
+// inflict runs the tracks side by side, each with dice of its own, until there have been enough faults.
+func (r *rig) inflict(ctx context.Context, kinds []*kind, results *faultResults) error {
 	group, ctx := errgroup.WithContext(ctx)
-	queues := map[*track]chan int{}
-	for number, next := range plan {
-		if queues[next.track] == nil {
-			queue := make(chan int, drift)
-			queues[next.track] = queue
-			group.Go(func() error {
-				for number := range queue {
-					if err := r.inflictOne(ctx, number, plan[number], results); err != nil {
-						return fmt.Errorf("fault %d of seed %d: %w", number, *seed, err)
-					}
+	var begun atomic.Int64
+	deadline := time.Now().Add(*faultLimit)
+	enough := func() bool { return *faultCount > 0 && (begun.Add(1) > *faultCount || time.Now().After(deadline)) }
+	for i, own := range byTrack(kinds) {
+		dice := rand.New(rand.NewPCG(*seed, uint64(i)))
+		group.Go(func() error {
+			for next := range draw(own, *faultCount > 0, dice) {
+				s := &strike{next, ctx, rand.New(rand.NewPCG(dice.Uint64(), 0))}
+				if *faultCount > 0 {
+					_ = s.sleepUpTo(1 + next.track.rest) // The strike reports a context that has ended.
 				}
-				return nil
-			})
-		}
-		select {
-		case queues[next.track] <- number:
-		case <-ctx.Done():
-		}
-	}
-	for _, queue := range queues {
-		close(queue)
+				if enough() {
+					break
+				}
+				if err := r.inflictOne(s, results); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
 	return group.Wait()
 }
 
-func (r *rig) inflictOne(ctx context.Context, number int, k *kind, results *faultResults) error {
+func byTrack(kinds []*kind) (groups [][]*kind) {
+	places := map[*track]int{}
+	for _, k := range kinds {
+		if _, known := places[k.track]; !known {
+			places[k.track], groups = len(groups), append(groups, nil)
+		}
+		groups[places[k.track]] = append(groups[places[k.track]], k)
+	}
+	return groups
+}
+
+// draw yields each kind once or, if endless, kinds by their weights.
+func draw(kinds []*kind, endless bool, dice *rand.Rand) iter.Seq[*kind] {
+	var urn []*kind
+	for _, k := range kinds {
+		urn = append(urn, slices.Repeat([]*kind{k}, k.weight)...)
+	}
+	return func(yield func(*kind) bool) {
+		for _, i := range dice.Perm(len(kinds)) {
+			if !yield(kinds[i]) {
+				return
+			}
+		}
+		for endless && yield(urn[dice.IntN(len(urn))]) {
+		}
+	}
+}
+
+func (r *rig) inflictOne(s *strike, results *faultResults) error {
 	// The other tracks' faults hold a recovery up too.
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	var cancel func()
+	s.ctx, cancel = context.WithTimeout(s.ctx, 3*patience)
 	defer cancel()
 	began := time.Now()
-	took, err := (&strike{k, ctx, rand.New(rand.NewPCG(*seed, uint64(1+number)))}).run()
-	if r.t.Logf("%s  %4d  %s: %s", began.UTC().Format("15:04:05.000"), number, k.name, time.Since(began).Round(time.Millisecond)); err == nil {
-		results.add(k, took)
+	took, err := s.run()
+	if r.t.Logf("%s  %s: %s", began.UTC().Format("15:04:05.000"), s.name, time.Since(began).Round(time.Millisecond)); err == nil {
+		results.add(s.kind, took)
 	}
 	return err
 }
@@ -112,12 +146,12 @@ func (f *faultResults) add(k *kind, took time.Duration) {
 	f.took[k] = append(f.took[k], took)
 }
 
-func (f *faultResults) table(kinds []kind) string {
+func (f *faultResults) table(kinds []*kind) string {
 	lines, total := []string{"| Fault | Count | Median | Longest |", "|---|---:|---:|---:|"}, 0
-	for i := range kinds {
-		if took := slices.Sorted(slices.Values(f.took[&kinds[i]])); len(took) > 0 {
+	for _, k := range kinds {
+		if took := slices.Sorted(slices.Values(f.took[k])); len(took) > 0 {
 			total += len(took)
-			lines = append(lines, fmt.Sprintf("| %s | %d | %.1f s | %.1f s |", kinds[i].name, len(took), took[len(took)/2].Seconds(), took[len(took)-1].Seconds()))
+			lines = append(lines, fmt.Sprintf("| %s | %d | %.1f s | %.1f s |", k.name, len(took), took[len(took)/2].Seconds(), took[len(took)-1].Seconds()))
 		}
 	}
 	return strings.Join(append(lines, fmt.Sprintf("| all | %d | | |", total)), "\n")

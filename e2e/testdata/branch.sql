@@ -45,7 +45,7 @@ DECLARE
 BEGIN
   UPDATE clocks SET tick = tick + 1;
   INSERT INTO queue DEFAULT VALUES;
-  CASE dice % 200
+  CASE dice % 400
   WHEN 0 THEN -- a row too large for one Kafka record
     UPDATE contracts SET body = (SELECT string_agg(md5((g::bigint + dice)::text), '') FROM generate_series(1, 32000) g);
   WHEN 1 THEN -- an update that leaves the large value out
