@@ -1,7 +1,9 @@
 # Each target installs what it needs, outside the repository: see scripts/install.
 # ARGS goes to the command, as in: make bench ARGS="-only bank -scale 0.2"
 
-.PHONY: build demo test lint bench consumers faults
+TIMEOUT = 17m
+
+.PHONY: build demo test test-all lint bench consumers faults
 
 build:
 	go build -o bin/ ./cmd/...
@@ -12,7 +14,11 @@ demo:
 
 test:
 	scripts/install postgres-15 postgres-18 kafka mirror promtool compose python java-clients
-	go test -timeout 14m ./... $(ARGS)
+	go test -timeout $(TIMEOUT) ./... $(ARGS)
+
+# Most tests run on one version of PostgreSQL, chosen by their name. This runs each on both, and takes twice as long.
+test-all:
+	MILLRACE_TEST_VERSIONS=all $(MAKE) test TIMEOUT=45m
 
 lint:
 	scripts/install linters

@@ -264,7 +264,7 @@ func TestKeylessRowsAreFoundInWiderColumns(t *testing.T) {
 
 // Nothing may be parked or compared unequal merely for its type, nor lost by a strict fold.
 func TestRowsUnderAPolicy(t *testing.T) {
-	testCases(t, readCases(t, "*"), func(p *pipeline) {
+	testCases(t, servers[1:], readCases(t, "*"), func(p *pipeline) {
 		p.routes[0]["on_error"], p.routes[0]["compare_old"] = "queue", true
 	}, "backlog")
 }

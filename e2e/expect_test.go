@@ -15,8 +15,9 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Asking often starts a process, and takes the cores from what is waited for.
+	for began := time.Now(); !done(); time.Sleep(min(50*time.Millisecond+time.Since(began)/8, 500*time.Millisecond)) {
+		if time.Since(began) > patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

@@ -96,10 +96,14 @@ func (s server) private(t *testing.T) server {
 	return own
 }
 
-// eachVersion runs test on each shared server, beside the other tests.
+// eachVersion runs test on the shared servers that sandbox.Versions chooses, beside the other tests.
 func eachVersion(t *testing.T, test func(*testing.T, server)) {
+	onServers(t, sandbox.Versions(t, servers), test)
+}
+
+func onServers(t *testing.T, chosen []server, test func(*testing.T, server)) {
 	t.Parallel()
-	for _, s := range servers {
+	for _, s := range chosen {
 		t.Run(fmt.Sprint("pg", s.major), func(t *testing.T) {
 			t.Parallel()
 			test(t, s)

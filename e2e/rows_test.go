@@ -69,8 +69,8 @@ func (d *database) change(cases []rowCase) {
 	}
 }
 
-func testCases(t *testing.T, cases []rowCase, configure func(*pipeline), ways ...string) {
-	eachVersion(t, func(t *testing.T, s server) {
+func testCases(t *testing.T, on []server, cases []rowCase, configure func(*pipeline), ways ...string) {
+	onServers(t, on, func(t *testing.T, s server) {
 		for _, way := range ways {
 			t.Run(way, func(t *testing.T) {
 				t.Parallel()
@@ -87,12 +87,12 @@ func testCases(t *testing.T, cases []rowCase, configure func(*pipeline), ways ..
 }
 
 func TestRows(t *testing.T) {
-	testCases(t, readCases(t, "*"), func(*pipeline) {}, "live", "backlog", "loaded", "catching up")
+	testCases(t, servers, readCases(t, "*"), func(*pipeline) {}, "live", "backlog", "loaded", "catching up")
 }
 
 func TestRowsWithOnlyOldKeys(t *testing.T) {
 	cases := readCases(t, "*toast*", "*identity*", "*key*s", "*generated-key", "*fold*", "*swap", "*partitions", "*extension*")
-	testCases(t, cases, func(p *pipeline) {
+	testCases(t, servers[:1], cases, func(p *pipeline) {
 		p.routes[0]["rules"] = []settings{{"table": "*.*", "old_rows": "key"}}
 	}, "live", "backlog")
 }

@@ -90,7 +90,7 @@ func testSchemaCases(t *testing.T, source, target server, way string) {
 }
 
 func TestSchemaCases(t *testing.T) {
-	eachVersion(t, func(t *testing.T, s server) {
+	onServers(t, servers, func(t *testing.T, s server) {
 		for way := range schemaDeliveries {
 			t.Run(way, func(t *testing.T) {
 				t.Parallel()

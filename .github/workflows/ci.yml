@@ -15,7 +15,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
@@ -23,7 +23,7 @@ jobs:
         with: {go-version-file: go.mod}
       - name: Offer conda to scripts/install, for the versions of PostgreSQL that Ubuntu lacks
         run: echo "$CONDA/condabin" >>"$GITHUB_PATH"
-      - run: .ci/run
+      - run: make lint test-all
 
   compose:
     runs-on: ubuntu-24.04

@@ -39,7 +39,7 @@ type source struct {
 }
 
 func onEachVersion(t *testing.T, test func(s *source)) {
-	for _, major := range majors {
+	for _, major := range sandbox.Versions(t, majors) {
 		t.Run(fmt.Sprint(major), func(t *testing.T) {
 			t.Parallel()
 			test(newSource(t, servers[major]))

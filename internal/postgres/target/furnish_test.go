@@ -31,9 +31,12 @@ func TestObjects(t *testing.T) {
 			body(newFurnishingRig(t, servers[from], servers[to], patterns...))
 		})
 	}
-	test("follow each command on 15", 0, 0, followEachCommand)
-	test("follow each command on 18", 1, 1, func(r *furnishingRig) { r.terse = true; followEachCommand(r) })
-	test("follow each command from 15 to 18", 0, 1, followEachCommand)
+	for _, pair := range sandbox.Versions(t, [][2]int{{0, 0}, {1, 1}, {0, 1}}) {
+		test(fmt.Sprint("follow each command from ", sandbox.Majors[pair[0]], " to ", sandbox.Majors[pair[1]]), pair[0], pair[1], func(r *furnishingRig) {
+			r.terse = pair[0] == 1
+			followEachCommand(r)
+		})
+	}
 	test("converge with a load", 0, 1, convergeWithALoad)
 	test("outlast an older load", 1, 1, outlastAnOlderLoad)
 	test("wait for a reload", 0, 0, waitForAReload)
@@ -155,7 +158,7 @@ func spareWhatIsNotTheirs(r *furnishingRig) {
 }
 
 func goByTheSelection(r *furnishingRig) {
-	const views = "SELECT string_agg(oid::regclass::text, ' ' ORDER BY oid::regclass::text) FROM pg_class WHERE relkind = 'v' AND oid >= 16384"
+	const views = "SELECT string_agg(oid::regclass::text, ' ' ORDER BY oid::regclass::text) FROM pg_class WHERE relkind = 'v' AND oid >= 16384 AND relnamespace::regnamespace::text <> 'millrace'"
 	r.on(r.target, "CREATE VIEW namesake AS SELECT 'mine' AS whose")
 	r.unannounced(`CREATE SCHEMA hr; CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE size AS (w int); CREATE TABLE hr.staff (mood mood, size size);
 		CREATE TABLE unselected (id int); CREATE VIEW namesake AS SELECT 'theirs' AS whose; CREATE VIEW outside AS SELECT 1; CREATE VIEW hr.inside AS SELECT 1 AS id`)

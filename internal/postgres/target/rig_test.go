@@ -48,13 +48,15 @@ type sighting struct {
 
 // eachPair runs a test from 15 to 15 and from 18 to 18, and from 15 to 18 too if asked.
 func eachPair(t *testing.T, across bool, test func(*rig)) {
-	for _, pair := range [][2]int{{15, 15}, {18, 18}, {15, 18}} {
-		if across || pair[0] == pair[1] {
-			t.Run(fmt.Sprint(pair[0], " to ", pair[1]), func(t *testing.T) {
-				t.Parallel()
-				test(newRig(t, pair[0], pair[1]))
-			})
-		}
+	pairs := [][2]int{{15, 15}, {18, 18}}
+	if across {
+		pairs = append(pairs, [2]int{15, 18})
+	}
+	for _, pair := range sandbox.Versions(t, pairs) {
+		t.Run(fmt.Sprint(pair[0], " to ", pair[1]), func(t *testing.T) {
+			t.Parallel()
+			test(newRig(t, pair[0], pair[1]))
+		})
 	}
 }
 
