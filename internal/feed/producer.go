@@ -63,7 +63,7 @@ func (t *Target) fence(ctx context.Context, timeout time.Duration) (p *producer,
 	p = &producer{own: t.OwnTopic().Name, unsavedTopics: map[string]bool{}, unsavedMarks: map[string]bool{}}
 	p.client, err = t.Kafka.Client(
 		kgo.TransactionalID(t.TransactionalID()), kgo.TransactionTimeout(timeout), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithCompressor(framedSnappy{}),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithCompressor(cluster.Snappy{}),
 		kgo.ProducerBatchMaxBytesFn(p.limitOf), kgo.MaxBufferedRecords(unsentRecords),
 	)
 	if err != nil {

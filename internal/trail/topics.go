@@ -37,7 +37,7 @@ func Connect(address Address) (*Topics, error) {
 		kgo.ProducerLinger(0),
 		kgo.MaxBufferedBytes(unsentBytes),
 		// Snappy expands 21 times at most, which bounds a reader's memory.
-		kgo.ProducerBatchCompression(kgo.SnappyCompression()),
+		kgo.WithCompressor(cluster.Snappy{}),
 	)
 	if err != nil {
 		return nil, err

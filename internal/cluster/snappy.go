@@ -1,4 +1,4 @@
-package feed
+package cluster
 
 import (
 	"bytes"
@@ -7,11 +7,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// framedSnappy compresses in small blocks, as Java's producer does. A broker unpacks
+// Snappy compresses in small blocks, as Java's producer does. A broker unpacks
 // each batch to check it, and takes twice as long over the client's own single block.
-type framedSnappy struct{}
+type Snappy struct{}
 
-func (framedSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+func (Snappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
 	dst.Grow(len(src) / 2)
 	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
 }
