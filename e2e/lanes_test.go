@@ -209,8 +209,10 @@ func TestRowThatOneLaneCannotWriteStopsThemAll(t *testing.T) {
 		p.stop("apply")
 		p.routes[0]["lanes"] = 1
 		p.start("apply")
+		p.target.await("SELECT count(*) FROM millrace.lanes", "0")
+		p.source.sql("INSERT INTO journal VALUES (2)")
+		p.wait()
 		p.requireGroupCaughtUp()
-		p.target.require("SELECT count(*) FROM millrace.lanes", "0")
 		p.stopAll()
 		p.run("millrace teardown --yes")
 		p.target.require("SELECT to_regnamespace('millrace') IS NULL", "t")
