@@ -66,7 +66,7 @@ func (t *tenure) followAlone(ctx context.Context, until *offsets.LSN, waves bool
 	migration := &migrator{tenure: t, ctx: ctx, stream: main, session: session}
 	main.include(t.roster.streaming()...)
 	main.commit, main.schema, main.until = t.committer(session), migration, until
-	interim := waves && t.Lanes > 1 && t.Until == nil
+	interim := waves && t.usesLanes()
 	if interim {
 		main.yields = func(commit offsets.LSN) bool {
 			return main.gathered >= t.solitude.quota() && !commit.Before(t.solitude.through) && t.lease.Limit() == nil

@@ -31,7 +31,7 @@ func hauler(chunk *lcr.Chunk, partition, lanes int) int {
 
 // sharesLoads is false with a Buffer, whose lanes are all in one process, and which drops a chunk once the lead has read it.
 func (t *tenure) sharesLoads() bool {
-	return t.Lanes > 1 && t.Until == nil && t.Buffer == nil && !t.loadsAlone
+	return t.usesLanes() && t.Buffer == nil && !t.loadsAlone
 }
 
 func (f *filling) postHaul(ctx context.Context) error {

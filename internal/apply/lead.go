@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,10 +16,11 @@ const superviseEvery = 250 * time.Millisecond
 
 func (t *tenure) crew() LaneSession { return t.admin.(LaneSession) }
 
+// usesLanes is false on the way to Until, which a lane could pass.
+func (r *Route) usesLanes() bool { return r.Lanes > 1 && r.Until == nil }
+
 // canSpread reports whether the route has anything to share, now or once the lead has had its time alone.
-func (t *tenure) canSpread() bool {
-	return t.Lanes > 1 && t.Until == nil && len(t.roster.streaming()) > 0
-}
+func (t *tenure) canSpread() bool { return t.usesLanes() && len(t.roster.streaming()) > 0 }
 
 func (t *tenure) spreadIsDue(now time.Time) bool {
 	return t.lease.Limit() == nil && !t.wave.isOver() && t.solitude.timeIsUp(now, t.current().At.Commit)
@@ -73,10 +73,12 @@ func (t *tenure) at(lane Progress) Progress {
 
 // postSpread returns nil if the lead has to work alone first.
 func (t *tenure) postSpread(ctx context.Context) (*Job, error) {
-	if anyParked, err := t.crew().Prune(ctx, nil); err != nil || anyParked {
+	if anyParked, err := t.crew().Prune(ctx, nil); err != nil {
+		return nil, err
+	} else if anyParked {
 		zerolog.Ctx(ctx).Warn().Msg("transactions are parked, so the route uses one lane: clear them with `millrace errors`, and start apply again")
 		t.Lanes = 1
-		return nil, cmp.Or(err, t.admin.Commit(ctx, nil, false))
+		return nil, t.admin.Commit(ctx, nil, false)
 	}
 	tables := t.roster.streaming()
 	divisible, err := t.crew().Divisible(ctx, tables)
